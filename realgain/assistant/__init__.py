@@ -1,0 +1,1 @@
+"""The assistant under test: chunking, retrieval and answerers."""

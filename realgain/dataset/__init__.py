@@ -1,0 +1,1 @@
+"""The knowledge base, the golden set, its splits and generated questions."""

@@ -1,0 +1,27 @@
+"""A row of the golden set."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    question: str
+    reference: str = ""
+    source_urls: list[str] = field(default_factory=list)
+    type: str | None = None
+    category: str | None = None
+    split: str | None = None
+    # Accepted spellings of the reference.
+    answers: list[str] = field(default_factory=list)
+    answerable: bool = True
+    # Earlier turns, as {"role", "content"}.
+    history: list[dict[str, str]] = field(default_factory=list)
+    cluster: str | None = None
+    private: bool = False
+    generated: bool = False
+    # The user's other columns, which can be slices.
+    extra: dict[str, Any] = field(default_factory=dict)
+    # Where it was read, as "eval/golden.jsonl:41", for error messages.
+    origin: str = field(default="", compare=False)

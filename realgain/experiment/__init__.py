@@ -1,0 +1,1 @@
+"""Config, runner, ledger and holdout: the only package that knows DVC and git."""

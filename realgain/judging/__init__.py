@@ -1,0 +1,1 @@
+"""Criteria, judges, labels and agreement."""

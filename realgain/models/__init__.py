@@ -1,0 +1,1 @@
+"""Providers, the call store, retries and prices."""

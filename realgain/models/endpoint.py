@@ -1,0 +1,93 @@
+"""What every source of replies has in common, be it a model, a built-in rule or a user's app."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# A chat is {"messages": [{"role", "content"}], "schema": a JSON schema, only if one is wanted}.
+# An embedding is {"embed": [text]}. A user's app gets {"question", "history"}.
+Request = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Reply:
+    """One reply. A connection fills in the text, the model and the tokens; the caller the rest."""
+
+    text: str
+    # The model that really replied, which is not always the one that was asked for.
+    model: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    # The part of `input_tokens` that the provider read from its own cache.
+    cached_tokens: int = 0
+    # The output limit ended it, not the model.
+    cut_off: bool = False
+    seconds: float = 0.0
+    at: float = 0.0
+    cost_usd: float | None = None
+
+
+class CallError(Exception):
+    """This request has no reply and never will. The others can go on."""
+
+
+class TransientError(CallError):
+    """The same request may succeed later."""
+
+    def __init__(
+        self, message: str, *, throttled: bool = False, retry_after_s: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.throttled = throttled
+        self.retry_after_s = retry_after_s
+
+
+class Connection(Protocol):
+    """Sends requests, once each: retries and deadlines belong to the caller.
+
+    What no request can survive (a bad key, an empty balance, a missing model) is a RealgainError.
+    """
+
+    async def check(self) -> None:
+        """Find out, for free, whatever would make every request fail."""
+
+    async def send(self, request: Request, seed: int) -> Reply: ...
+
+    async def close(self) -> None: ...
+
+
+class Endpoint(BaseModel):
+    """The settings of one source of replies. Making one imports no SDK and opens nothing."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    # Settings that cannot change a reply, and so stay out of the call store's keys.
+    plumbing: ClassVar[frozenset[str]] = frozenset({"timeout_s"})
+
+    provider: str
+    timeout_s: float = Field(default=120, gt=0)
+
+    @property
+    def name(self) -> str:
+        """What was asked for, as in "deepseek/deepseek-flash"."""
+        return self.provider
+
+    @property
+    def remote(self) -> bool:
+        """Whether a request leaves the user's own machines."""
+        return False
+
+    def identity(self) -> dict[str, Any]:
+        """Every setting that shapes a reply."""
+        return self.model_dump(mode="json", exclude=set(self.plumbing))
+
+    def in_effect(self) -> tuple["Endpoint", list[str]]:
+        """These settings without those that the provider would ignore, and a sentence on each."""
+        return self, []
+
+    def cost(self, reply: Reply) -> float | None:
+        """What a reply cost in dollars at the time `reply.at`; None if that is unknown."""
+        return 0.0
+
+    def connect(self) -> Connection:
+        raise NotImplementedError

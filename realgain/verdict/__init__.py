@@ -1,0 +1,1 @@
+"""Two tables of results and a rule in, a Comparison out."""
