@@ -1,1 +1,30 @@
+"""Tells whether a change to an LLM assistant is a real gain or noise."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from realgain import stats
+    from realgain.errors import RealgainError
+    from realgain.verdict.api import compare
+    from realgain.verdict.comparison import Comparison
+    from realgain.verdict.rule import Rule
+
 __version__ = "0.1.0"
+__all__ = ["Comparison", "RealgainError", "Rule", "compare", "stats"]
+
+# Loaded on first use: every stage imports this package, and most need no numpy.
+_HOMES = {
+    "Comparison": "realgain.verdict.comparison",
+    "RealgainError": "realgain.errors",
+    "Rule": "realgain.verdict.rule",
+    "compare": "realgain.verdict.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "stats":
+        return import_module("realgain.stats")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'realgain' has no attribute {name!r}")
