@@ -1,0 +1,128 @@
+"""Gets each request's reply: from the store if it is there, else by paying for it once."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from realgain.digest import digest
+from realgain.errors import RealgainError
+from realgain.models.budget import Budget
+from realgain.models.endpoint import CallError, Reply, Request, TransientError
+from realgain.models.line import DeadlineError, Line
+from realgain.models.store import CallStore
+
+ATTEMPTS = 8
+# A timeout or an unreadable reply may be billed, so these get fewer attempts.
+BILLED_ATTEMPTS = 4
+FIRST_WAIT_S = 0.25
+LONGEST_WAIT_S = 60.0
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Call(Generic[T]):
+    """A request for one draw of a reply. `parse` raises ValueError on a reply that is no use."""
+
+    line: Line
+    request: Request
+    parse: Callable[[Reply], T]
+    repeat: int = 0
+    draw: str = ""
+    # Seeds the sampling with the repeat and the draw: arms then differ by their change alone.
+    topic: str = ""
+    # What a forecast takes the value to be, given the key, while the reply is missing.
+    stand_in: Callable[[str], T] | None = None
+
+
+@dataclass(slots=True)
+class Answered(Generic[T]):
+    key: str
+    reply: Reply
+    value: T
+
+
+class Calls(Protocol):
+    async def make(self, call: Call[T]) -> Answered[T]: ...
+
+
+class Caller:
+    def __init__(self, store: CallStore, account: str, budget_usd: float | None) -> None:
+        self.budget = Budget(budget_usd, store.spending(account))
+        self.errors = 0
+        self._store = store
+        self._account = account
+        self._refusal: RealgainError | None = None
+        self._under_way: dict[str, asyncio.Event] = {}
+        self._failed: dict[str, str] = {}
+
+    async def make(self, call: Call[T]) -> Answered[T]:
+        """Raises CallError if this call has no reply, and RealgainError if the run must stop."""
+        key = call.line.key(call.request, call.repeat, call.draw)
+        while key in self._under_way:
+            await self._under_way[key].wait()
+        if key in self._failed:
+            raise CallError(self._failed[key])
+        reply = self._store.reply(key) or await self._pay_once(key, call)
+        return Answered(key, reply, call.parse(reply))
+
+    async def _pay_once(self, key: str, call: Call[Any]) -> Reply:
+        self._under_way[key] = asyncio.Event()
+        try:
+            reply = await self._retrying(key, call)
+        except CallError as error:
+            self.errors += 1
+            self._failed[key] = f"{call.line.endpoint.name}: {error}"
+            raise CallError(self._failed[key]) from None
+        except RealgainError as error:
+            self._refusal = self._refusal or error
+            raise
+        finally:
+            self._under_way.pop(key).set()
+        call.line.failures_in_a_row = 0
+        return reply
+
+    async def _retrying(self, key: str, call: Call[Any]) -> Reply:
+        line = call.line
+        attempts = billed = 0
+        while True:
+            if self._refusal:
+                raise self._refusal
+            try:
+                return await self._attempt(key, call, billed)
+            except TransientError as error:
+                attempts += 1
+                billed += isinstance(error, DeadlineError | _UnreadableError)
+                if line.down and isinstance(error, DeadlineError):
+                    raise RealgainError(
+                        f"{line.endpoint.name}: {error}, again and again. Check the server, or "
+                        "raise timeout_s or lower concurrency. Every reply so far is stored."
+                    ) from None
+                if line.down or attempts == ATTEMPTS or billed == BILLED_ATTEMPTS:
+                    line.failures_in_a_row += 1
+                    raise
+                await asyncio.sleep(_wait_s(error, attempts))
+
+    async def _attempt(self, key: str, call: Call[Any], redraws: int) -> Reply:
+        seed = int(digest(call.topic, call.repeat, call.draw, redraws)[:7], 16)
+        reply = await call.line.send(call.request, seed, self.budget)
+        try:
+            call.parse(reply)
+        except ValueError as error:
+            await self._store.save(self._account, None, reply)
+            raise _UnreadableError(str(error), retry_after_s=0) from None
+        return await self._store.save(self._account, key, reply)
+
+
+class _UnreadableError(TransientError):
+    """A reply arrived, and is not what was asked for."""
+
+
+def _wait_s(error: TransientError, attempts: int) -> float:
+    if error.retry_after_s is not None:
+        return min(error.retry_after_s, LONGEST_WAIT_S)
+    # Rate limits are set by the minute, so those waits must add up to more than one.
+    first = FIRST_WAIT_S * (4 if error.throttled else 1)
+    return min(first * 2.0 ** (attempts - 1), LONGEST_WAIT_S) * random.uniform(0.5, 1)

@@ -1,0 +1,111 @@
+"""The call store: every reply ever paid for, which makes it the crash journal too."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from realgain.database import open_database
+from realgain.models.endpoint import Reply
+
+_REPLY_FIELDS = [field.name for field in fields(Reply)]
+_reply_values = attrgetter(*_REPLY_FIELDS)
+_COLUMNS = ", ".join(_REPLY_FIELDS)
+_SELECT = f"SELECT {_COLUMNS} FROM calls WHERE key = ?"
+_INSERT = f"INSERT OR IGNORE INTO calls (key, {_COLUMNS}) VALUES (?{', ?' * len(_REPLY_FIELDS)})"
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS calls (
+    key TEXT PRIMARY KEY, text TEXT, model TEXT, input_tokens INTEGER, output_tokens INTEGER,
+    cached_tokens INTEGER, cut_off INTEGER, seconds REAL, at REAL, cost_usd REAL);
+CREATE TABLE IF NOT EXISTS spending (
+    account TEXT PRIMARY KEY, calls INTEGER NOT NULL, usd REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB)
+"""
+
+
+@dataclass(slots=True)
+class Spending:
+    calls: int = 0
+    usd: float = 0.0
+
+
+@dataclass(slots=True)
+class _Arrival:
+    account: str
+    key: str | None
+    reply: Reply
+    saved: asyncio.Future[Reply]
+
+
+class CallStore:
+    """Replies by request key, what each experiment has spent, and small notes by name."""
+
+    def __init__(self, path: Path) -> None:
+        self._database = open_database(path, _SCHEMA)
+        self._arrivals: list[_Arrival] = []
+
+    def reply(self, key: str) -> Reply | None:
+        row = self._database.execute(_SELECT, (key,)).fetchone()
+        return row and Reply(*row)
+
+    def save(self, account: str, key: str | None, reply: Reply) -> asyncio.Future[Reply]:
+        """Charge a reply to an account and, given a key, keep it.
+
+        Replies that arrive in one turn of the event loop share a commit. The future resolves
+        after it, to the reply on record: another process may have saved its own first.
+        """
+        loop = asyncio.get_running_loop()
+        if not self._arrivals:
+            loop.call_soon(self.flush)
+        self._arrivals.append(_Arrival(account, key, reply, loop.create_future()))
+        return self._arrivals[-1].saved
+
+    def flush(self) -> None:
+        arrivals, self._arrivals = self._arrivals, []
+        try:
+            with self._database:
+                for arrival in arrivals:
+                    self._write(arrival)
+        except Exception as error:  # a full disk must stop those who wait, not hang them
+            for arrival in arrivals:
+                if not arrival.saved.done():
+                    arrival.saved.set_exception(error)
+        for arrival in arrivals:
+            if not arrival.saved.done():
+                arrival.saved.set_result(arrival.reply)
+
+    def _write(self, arrival: _Arrival) -> None:
+        self._database.execute(
+            "INSERT INTO spending VALUES (?, 1, ?) "
+            "ON CONFLICT DO UPDATE SET calls = calls + 1, usd = usd + excluded.usd",
+            (arrival.account, arrival.reply.cost_usd or 0.0),
+        )
+        if arrival.key is None:
+            return
+        values = (arrival.key, *_reply_values(arrival.reply))
+        if not self._database.execute(_INSERT, values).rowcount:
+            arrival.reply = self.reply(arrival.key) or arrival.reply
+
+    def take_in(self, replies: Iterable[tuple[str, Reply]]) -> None:
+        """Keep replies that someone else paid for."""
+        with self._database:
+            self._database.executemany(_INSERT, ((key, *_reply_values(r)) for key, r in replies))
+
+    def spending(self, account: str) -> Spending:
+        query = "SELECT calls, usd FROM spending WHERE account = ?"
+        return Spending(*(self._database.execute(query, (account,)).fetchone() or ()))
+
+    def note(self, key: str) -> Any:
+        row = self._database.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
+        return row and orjson.loads(row[0])
+
+    def keep_notes(self, notes: Iterable[tuple[str, object]]) -> None:
+        with self._database:
+            self._database.executemany(
+                "INSERT OR REPLACE INTO notes VALUES (?, ?)",
+                ((key, orjson.dumps(value)) for key, value in notes),
+            )
