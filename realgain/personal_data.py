@@ -15,7 +15,7 @@ _MANY_DIGITS = re.compile(r"\d(?:[\s().\\\u2010-\u2015\u2212-]{0,3}\d){7}")
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
 _START = r"(?<![0-9A-Za-z_/=])(?<![0-9A-Za-z][.-])"
 _END = r"(?![0-9A-Za-z_]|[.-][0-9])"
-_GAP = r"(?: ?- ?|[ .])?"
+_GAP = r"(?:[ ]?-[ ]?|[ .])?"
 _LOCAL = rf"\d{{3}}{_GAP}\d\d{_GAP}\d\d"
 # Ten digits in all: an area code of three to five, then the subscriber's number.
 _RUSSIAN = (

@@ -1,0 +1,76 @@
+"""How generation and the ambiguity check reach a model, whichever one it is."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import orjson
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+# With the instructions and the reply, this fits a context of 4,096 tokens. Counted in UTF-8
+# bytes, which follow tokens across scripts better than characters do.
+EXCERPT_BYTES = 5000
+_TASKS_AT_ONCE = 256
+
+
+class Ask(Protocol):
+    """Retries when `parse` raises ValueError, and raises CallError when it gives up."""
+
+    async def __call__(
+        self,
+        messages: list[dict[str, str]],
+        schema: dict[str, Any],
+        parse: Callable[[str], T],
+        /,
+        *,
+        private: bool,
+    ) -> T: ...
+
+
+def prompt(instructions: str, material: dict[str, Any]) -> list[dict[str, str]]:
+    """Pages and questions travel as JSON values, so they cannot pose as instructions."""
+    return [
+        {"role": "system", "content": instructions},
+        {"role": "user", "content": orjson.dumps(material).decode()},
+    ]
+
+
+def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:
+    """A JSON schema in the form that OpenAI's strict mode demands."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def json_in(reply: str) -> str:
+    """A reply without the code fence that some models put around it."""
+    return reply.strip().removeprefix("```json").strip("`")
+
+
+def clip(text: str, size: int) -> str:
+    """The first `size` bytes."""
+    return text[:size].encode()[:size].decode(errors="ignore")
+
+
+async def map_bounded(work: Callable[[Item], Awaitable[T]], items: Sequence[Item]) -> list[T]:
+    """`work` on every item, in their order. The first exception stops the rest and is raised."""
+    results: dict[int, T] = {}
+    waiting = enumerate(items)
+
+    async def worker() -> None:
+        for index, item in waiting:
+            results[index] = await work(item)
+
+    workers = [asyncio.create_task(worker()) for _ in range(min(_TASKS_AT_ONCE, len(items)))]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for task in workers:
+            task.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+    return [results[index] for index in range(len(items))]

@@ -1,0 +1,80 @@
+"""Finds questions that ask the same thing, so that they are not counted as independent."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+
+from realgain.dataset.question import Question
+from realgain.text import QUESTION_WORDS, is_negated, names, terms, words
+
+# In a shorter question, one more word is a different question.
+_LONG_ENOUGH = 4
+_LONGEST = 40
+_DIRECTIONS = frozenset({"to", "from", "из", "от", "до", "or", "или"})
+_SAME_QUESTION_WORD = {"which": "what"} | {
+    word: "какой" for word in QUESTION_WORDS if word.startswith("как") and word != "как"
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Gist:
+    # What must be equal: the history, the kind of question, its names and numbers in order.
+    frame: Hashable
+    # The other terms, in no order.
+    rest: frozenset[str]
+
+
+def near_duplicates(questions: Iterable[Question]) -> list[list[str]]:
+    """Sorted groups of ids.
+
+    Two questions match when they differ only in case, punctuation, word order, inflection and
+    filler words, or in one added ordinary word while their references agree. They are matched by
+    key and never compared in pairs, so thousands of questions from one template stay cheap.
+    """
+    questions = list(questions)
+    # A name is known by its capital anywhere in the set, and then also when typed in lower case.
+    known_names = {term for q in questions for name in names(q.question) for term in terms(name)}
+    groups: dict[_Gist, list[Question]] = defaultdict(list)
+    for question in questions:
+        groups[_gist(question, known_names)].append(question)
+
+    extensions: dict[_Gist, list[_Gist]] = defaultdict(list)
+    for gist in groups:
+        for shorter in _without_one_word(gist):
+            if shorter in groups:
+                extensions[shorter].append(gist)
+    references = {
+        gist: {frozenset(terms(q.reference)) for q in groups[gist]} - {frozenset()}
+        for shorter, longer in extensions.items()
+        for gist in (shorter, *longer)
+    }
+    # Shortest first, so that a group has taken in its own shorter forms before it moves.
+    for shorter in sorted(extensions, key=lambda gist: len(gist.rest)):
+        longer, *rivals = extensions[shorter]
+        # With rivals ("… to kazan", "… to omsk"), the added word is what the question is about.
+        if not rivals and references[shorter] & references[longer]:
+            groups[longer] += groups.pop(shorter)
+    return sorted(sorted(q.id for q in group) for group in groups.values() if len(group) > 1)
+
+
+def _gist(question: Question, known_names: set[str]) -> _Gist:
+    text = question.question
+    said, all_words = terms(text), words(text)
+    exact = tuple(term for term in said if term in known_names or not term.isalpha())
+    kind = {_SAME_QUESTION_WORD.get(word, word) for word in all_words if word in QUESTION_WORDS}
+    frame = (
+        tuple((turn["role"], " ".join(words(turn["content"]))) for turn in question.history),
+        frozenset(kind | _DIRECTIONS.intersection(all_words)),
+        is_negated(text),
+        exact,
+        # Names that are also filler words ("size S", "the US"), and signs ("C++", "> 5").
+        tuple(name for name in names(text) if not terms(name)),
+        "".join(sign for sign in text if sign in "+#<>=%$€₽"),
+        None if said else text.strip().casefold(),
+    )
+    return _Gist(frame, frozenset(said).difference(exact))
+
+
+def _without_one_word(gist: _Gist) -> Iterator[_Gist]:
+    if _LONG_ENOUGH <= len(gist.rest) <= _LONGEST:
+        yield from (_Gist(gist.frame, gist.rest - {term}) for term in gist.rest)
