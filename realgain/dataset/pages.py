@@ -1,0 +1,144 @@
+"""The knowledge base: a folder of Markdown, text and HTML pages."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from realgain.dataset.page import Page
+from realgain.errors import RealgainError
+from realgain.tables import cell_text, fold_header, parse_truth, read_text
+
+MAX_PAGES = 50_000
+MAX_PAGE_BYTES = 20_000_000
+
+HTML_SUFFIXES = (".html", ".htm")
+PAGE_SUFFIXES = (".md", ".markdown", ".mdx", ".txt", *HTML_SUFFIXES)
+
+_TITLE_KEYS = ("title", "заголовок", "название")
+_URL_KEYS = ("url", "canonical_url", "canonical", "source_url", "permalink", "link", "ссылка")
+_STATUS_KEYS = ("status", "state", "visibility", "access", "статус", "доступ")
+# Each is understood as a key that is true or false, and as a status.
+_ARCHIVED = {"archived", "archive", "is_archived", "deprecated", "obsolete", "outdated"}
+_ARCHIVED |= {"архив", "в_архиве", "архивная", "архивный", "устарело", "устарела"}
+_PRIVATE = {"private", "is_private", "confidential", "internal"}
+_PRIVATE |= {"приватная", "приватно", "конфиденциально"}
+
+_FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.S | re.M)
+_OPENS_WITH_KEY = re.compile(r"\s*[\w-]+[ \t]*[:=]")
+_HEADING = re.compile(r"^# +(.+)|\A\s*(?:#{2,6} +(.+)|(.+)\n=+$)", re.M)
+
+
+@dataclass(frozen=True)
+class KnowledgeBase:
+    pages: list[Page]
+    # Paths of the files that are not pages.
+    skipped: list[str]
+
+
+def read_pages(folder: Path, shown_as: str | Path | None = None) -> KnowledgeBase:
+    """Read every page under a folder. Errors call the folder `shown_as`."""
+    shown = str(shown_as or folder)
+    if not folder.is_dir():
+        raise RealgainError(f"{shown}: no such folder. Name the folder that holds the pages.")
+    paths, skipped = _list_files(folder, shown)
+    if not paths:
+        others = f" Convert its other files, such as {skipped[0]}, to Markdown." if skipped else ""
+        raise RealgainError(f"{shown}: has no pages (.md, .txt or .html files).{others}")
+    return KnowledgeBase([_read_page(folder / p, p, f"{shown}/{p}") for p in paths], skipped)
+
+
+def _list_files(folder: Path, shown: str) -> tuple[list[str], list[str]]:
+    pages, skipped = [], []
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        for entry in list(os.scandir(folder / prefix)):
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(f"{prefix}{entry.name}/")
+            elif entry.name.lower().endswith(PAGE_SUFFIXES) and entry.is_file():
+                pages.append(prefix + entry.name)
+            else:
+                skipped.append(prefix + entry.name)
+        if len(pages) > MAX_PAGES:
+            raise RealgainError(
+                f"{shown}: more than {MAX_PAGES:,} pages, which is the limit. "
+                "Use the part of it that the questions are about."
+            )
+    return sorted(pages), sorted(skipped)
+
+
+def _read_page(file: Path, path: str, shown: str) -> Page:
+    if file.stat().st_size > MAX_PAGE_BYTES:
+        raise RealgainError(
+            f"{shown}: larger than {MAX_PAGE_BYTES / 1e6:g} MB, the limit for a page. Split it."
+        )
+    if file.suffix.lower() in HTML_SUFFIXES:
+        from realgain.dataset.html_pages import convert_html
+
+        declared, text = convert_html(file.read_bytes())
+    else:
+        declared, text = _split_front_matter(read_text(file, shown), shown)
+    keys = {fold_header(key): value for key, value in declared.items()}
+    return Page(
+        path=path,
+        title=_first(keys, _TITLE_KEYS) or _heading(text) or file.stem,
+        text=text,
+        url=_first(keys, _URL_KEYS),
+        archived=_is_marked(keys, _ARCHIVED, shown),
+        private=_is_marked(keys, _PRIVATE, shown),
+    )
+
+
+def _split_front_matter(text: str, shown: str) -> tuple[dict[str, Any], str]:
+    match = _FRONT_MATTER.match(text)
+    if not match:
+        if re.match(r"\s*---[ \t]*\n[\w-]+:", text):
+            raise RealgainError(f"{shown}:1: the front matter never ends. Close it with ---.")
+        return {}, text
+    import yaml
+
+    try:
+        if match[1] == "+++":
+            declared = tomllib.loads(match[2])
+        else:
+            # The base loader leaves every value as text: a title such as "No" stays a title.
+            declared = yaml.load(match[2], getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except (yaml.YAMLError, tomllib.TOMLDecodeError) as error:
+        declared, mark = match[2], getattr(error, "problem_mark", None)
+        line = text.count("\n", 0, match.start(2)) + 1 + (mark.line if mark else 0)
+    else:
+        line = 2
+    if declared is None or isinstance(declared, dict):
+        return declared or {}, text[match.end() :].lstrip("\n")
+    if _OPENS_WITH_KEY.match(match[2]):
+        raise RealgainError(
+            f"{shown}:{line}: the front matter cannot be read. Write each line as `key: value`, "
+            "with quotes around a value that holds a colon."
+        )
+    return {}, text  # the page opens with a horizontal rule
+
+
+def _first(keys: dict[str, Any], names: tuple[str, ...]) -> str | None:
+    return next((text for name in names if (text := cell_text(keys.get(name)))), None)
+
+
+def _heading(text: str) -> str | None:
+    match = _HEADING.search(text.partition("```")[0], 0, 2_000)
+    if not match:
+        return None
+    return re.sub(r"<[^<>]*>|\\(?=\W)| #+ *$", "", match[1] or match[2] or match[3]).strip()
+
+
+def _is_marked(keys: dict[str, Any], words: set[str], shown: str) -> bool:
+    marked = any(fold_header(keys[key]) in words for key in _STATUS_KEYS if key in keys)
+    for key in sorted(words & keys.keys()):
+        truth = parse_truth(keys[key])
+        if truth is None and cell_text(keys[key]) not in ("", "null", "~"):
+            raise RealgainError(f'{shown}: {key} is "{keys[key]}". Write true or false.')
+        marked = marked or bool(truth)
+    return marked

@@ -1,0 +1,153 @@
+"""CSV files and spreadsheets: find the header row and read what is under it."""
+
+import csv
+import datetime
+import io
+from collections.abc import Sequence
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from realgain.errors import RealgainError
+from realgain.tables.cells import cell_text, fold_header
+from realgain.tables.table import Table, check_length, check_width
+
+Grid = Sequence[Sequence[Any]]
+
+HEADER_WITHIN = 50
+
+
+class _Header(NamedTuple):
+    known_names: int
+    width: int
+    row: int
+
+
+def read_delimited(source: str, text: str, headers: set[str], limit: int) -> Table:
+    csv.field_size_limit(2**31 - 1)
+    opening = text[:200_000]
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = csv.reader(io.StringIO(opening, newline=""), delimiter=delimiter)
+        return _find_header(list(islice(rows, HEADER_WITHIN)), headers)[:2]
+
+    delimiter = max("\t,;|" if source.lower().endswith(".tsv") else ",;\t|", key=fit)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    grid, lines, line = [], [], 1
+    try:
+        for row in reader:
+            if "".join(row).strip():
+                grid.append(row)
+                lines.append(line)
+                if len(grid) > limit + HEADER_WITHIN:
+                    check_length(source, len(grid), limit)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise RealgainError(
+            f"{source}:{line}: a quotation mark is out of place ({error}). Put the whole cell in "
+            'quotes and double those inside it: "a ""quoted"" word".'
+        ) from None
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    return _under_header(source, grid, lines, headers, "," if delimiter == ";" else None)
+
+
+def read_workbook(path: Path, sheet: str | None, headers: set[str]) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            if sheet and sheet not in names:
+                raise RealgainError(f'{path}: no sheet "{sheet}". It has: {", ".join(names)}.')
+            sheets = {
+                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in ([sheet] if sheet else names)
+            }
+    except (CalamineError, OSError) as error:
+        raise RealgainError(
+            f"{path}: cannot be opened as a workbook ({error}). "
+            "Save it again as .xlsx, with no password."
+        ) from None
+    grid, lines = [], []
+    for line, cells in enumerate(_only_table(path, sheets, headers), 1):
+        if any(map(cell_text, cells)):
+            grid.append([_sheet_value(cell) for cell in cells])
+            lines.append(line)
+    return _under_header(f"{path}#{sheet}" if sheet else str(path), grid, lines, headers, None)
+
+
+def _only_table(path: Path, sheets: dict[str, Any], headers: set[str]) -> Grid:
+    known = {name: _find_header(grid, headers).known_names for name, grid in sheets.items() if grid}
+    # One known name is not enough beside a real table: a sheet of notes can mention a column.
+    enough = min(2, max(known.values(), default=0))
+    tables = [name for name, count in known.items() if count >= enough]
+    if len(tables) > 1 and enough:
+        raise RealgainError(
+            f"{path}: several sheets hold a table ({', '.join(tables)}). "
+            f"Name one, as in '{path}#{tables[0]}'."
+        )
+    return sheets[tables[0]] if tables else []  # type: ignore[no-any-return]
+
+
+def _sheet_value(cell: Any) -> Any:
+    if isinstance(cell, float):
+        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+    if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
+        return str(cell)
+    return cell
+
+
+def _find_header(grid: Grid, headers: set[str]) -> _Header:
+    """The first row with the most known names; if none has any, the first that is no title."""
+    found = [
+        _Header(
+            len(headers.intersection(map(fold_header, cells))),
+            sum(1 for cell in cells if cell_text(cell)),
+            row,
+        )
+        for row, cells in enumerate(grid[:HEADER_WITHIN])
+    ]
+    if named := [header for header in found if header.known_names]:
+        return max(named, key=lambda header: (header.known_names, header.width > 1))
+    return next((header for header in found if header.width > 1), _Header(0, 1, 0))
+
+
+def _under_header(
+    source: str, grid: Grid, lines: list[int], headers: set[str], decimal: str | None
+) -> Table:
+    if not grid:
+        return Table(source, {}, {}, [])
+    top = _find_header(grid, headers).row
+    header, header_line = grid[top], lines[top]
+    check_width(source, len(header))
+    grid, lines = grid[top + 1 :], lines[top + 1 :]
+    if header in grid:  # files joined end to end
+        lines = [line for line, row in zip(lines, grid, strict=True) if row != header]
+        grid = [row for row in grid if row != header]
+    if max(map(len, grid), default=0) > len(header):
+        _refuse_overflow(source, grid, lines, len(header))
+        grid = [row[: len(header)] for row in grid]
+    table = Table(source, {}, {}, lines, decimal=decimal)
+    for place, (title, *cells) in enumerate(zip_longest(header, *grid, fillvalue="")):
+        # A first column with no name is the row number that pandas and R write.
+        if not cell_text(title) and (place == 0 or not any(map(cell_text, cells))):
+            continue
+        spelled = cell_text(title) or f"column_{place + 1}"
+        name = fold_header(spelled)
+        if name in table.columns:
+            raise RealgainError(
+                f'{source}:{header_line}: two columns are named "{spelled}". Rename one.'
+            )
+        table.columns[name], table.spelling[name] = cells, spelled
+    return table
+
+
+def _refuse_overflow(source: str, grid: Grid, lines: list[int], width: int) -> None:
+    for line, row in zip(lines, grid, strict=True):
+        if any(map(cell_text, row[width:])):
+            raise RealgainError(
+                f"{source}:{line}: {len(row)} cells under a header of {width}. "
+                "Put quotes around any cell that holds the separator."
+            )
