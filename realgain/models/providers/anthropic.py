@@ -1,0 +1,81 @@
+"""Anthropic's Claude models."""
+
+import re
+
+from realgain.models.address import Url
+from realgain.models.endpoint import Connection, Reply, Request, TransientError
+from realgain.models.keys import KeyVariable
+from realgain.models.model import Model
+from realgain.models.providers._connection import Json, SdkConnection, without_nulls
+
+# The API requires a limit, and thinking counts toward it.
+_DEFAULT_MAX_TOKENS = 8192
+_LEAST_THINKING_BUDGET = 1024
+
+
+class Anthropic(Model):
+    provider: str = "anthropic"
+    base_url: Url = "https://api.anthropic.com"
+    api_key_env: KeyVariable | None = "ANTHROPIC_API_KEY"
+
+    @property
+    def hosted(self) -> bool:
+        return True
+
+    def ignored(self) -> dict[str, str]:
+        return super().ignored() | {"temperature": "Anthropic's API has no such setting"}
+
+    def connect(self) -> Connection:
+        return _Connection(self)
+
+
+class _Connection(SdkConnection[Anthropic]):
+    sdk_name = "anthropic"
+    client_name = "AsyncAnthropic"
+
+    async def chat(self, request: Request, seed: int) -> Reply:
+        message = await self.post("/v1/messages", self._body(request))
+        stop = message.get("stop_reason")
+        if stop == "refusal":
+            raise self.declined("refusal")
+        if stop == "schema_enforcement_failed":
+            raise TransientError(f"{self.settings.name} did not finish ({stop})")
+        usage = message["usage"]
+        # Unlike the others, it leaves cached tokens out of input_tokens.
+        cached = usage.get("cache_read_input_tokens") or 0
+        written_to_cache = usage.get("cache_creation_input_tokens") or 0
+        return Reply(
+            text="".join(block["text"] for block in message["content"] if block["type"] == "text"),
+            model=message["model"],
+            input_tokens=usage["input_tokens"] + cached + written_to_cache,
+            output_tokens=usage["output_tokens"],
+            cached_tokens=cached,
+            cut_off=stop in ("max_tokens", "model_context_window_exceeded"),
+        )
+
+    def _body(self, request: Request) -> Json:
+        turns = request["messages"]
+        max_tokens = self.settings.max_tokens or _DEFAULT_MAX_TOKENS
+        body = without_nulls(
+            model=self.settings.model,
+            max_tokens=max_tokens,
+            system="\n\n".join(t["content"] for t in turns if t["role"] == "system") or None,
+            messages=[turn for turn in turns if turn["role"] != "system"],
+            thinking=self._thinking(max_tokens),
+        )
+        if schema := request.get("schema"):
+            accepted = self.sdk.transform_schema(schema)
+            body["output_config"] = {"format": {"type": "json_schema", "schema": accepted}}
+        return body
+
+    def _thinking(self, max_tokens: int) -> Json | None:
+        """The switch, whose name depends on the model's generation."""
+        model, thinking = self.settings.model, self.settings.thinking
+        if thinking is None:
+            return None
+        if not thinking:
+            return {"type": "between_tools" if re.search(r"sonnet-5-[5-9]", model) else "disabled"}
+        if "-4-5" in model:
+            budget = max(_LEAST_THINKING_BUDGET, max_tokens // 2)
+            return {"type": "enabled", "budget_tokens": budget}
+        return {"type": "adaptive"}

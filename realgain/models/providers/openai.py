@@ -1,0 +1,84 @@
+"""OpenAI, and any server that speaks its protocol, such as vLLM."""
+
+from typing import Any
+
+from realgain.errors import RealgainError
+from realgain.models.address import Url
+from realgain.models.endpoint import Connection, Reply, Request
+from realgain.models.model import Model, pack_vectors
+from realgain.models.providers._completions import CompletionsConnection
+from realgain.models.providers._connection import Json, without_nulls
+
+_EFFORT = {None: None, False: "none", True: "medium"}
+
+
+class OpenAI(Model):
+    provider: str = "openai"
+    base_url: Url = "https://api.openai.com/v1"
+
+    @property
+    def hosted(self) -> bool:
+        return f".{self.host}".endswith(".api.openai.com")
+
+    @property
+    def key_variable(self) -> str | None:
+        to_openai = self.hosted and self.base_url.startswith("https:")
+        return self.api_key_env or ("OPENAI_API_KEY" if to_openai else None)
+
+    def ignored(self) -> dict[str, str]:
+        if self.hosted and self.thinking:
+            return super().ignored() | {"temperature": "OpenAI takes none while thinking"}
+        return super().ignored()
+
+    def connect(self) -> Connection:
+        return _Connection(self)
+
+
+class _Connection(CompletionsConnection[OpenAI]):
+    async def check(self) -> None:
+        if not self.nearby and not self.settings.key_variable:
+            raise RealgainError(
+                f"{self.settings.name} has no key for {self.settings.host}: OPENAI_API_KEY goes "
+                "only to OpenAI. Name the variable that holds the key in api_key_env, or set "
+                "local to true if the server is your own."
+            )
+        await super().check()
+
+    def chat_body(self, request: Request) -> Json:
+        settings = self.settings
+        # OpenAI's reasoning models refuse the old name, and some other servers ignore the new.
+        limit = "max_completion_tokens" if settings.hosted else "max_tokens"
+        body = without_nulls(
+            model=settings.model,
+            messages=request["messages"],
+            temperature=settings.temperature,
+            reasoning_effort=_EFFORT[settings.thinking],
+            **{limit: settings.max_tokens},
+        )
+        if schema := request.get("schema"):
+            body["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "strict": True, "schema": _closed(schema)},
+            }
+        return body
+
+    async def embed(self, texts: list[str]) -> Reply:
+        body = {"model": self.settings.model, "input": texts, "encoding_format": "float"}
+        embedded = await self.post("/embeddings", body)
+        rows = sorted(embedded["data"], key=lambda row: row["index"])
+        return Reply(
+            text=pack_vectors([row["embedding"] for row in rows], len(texts)),
+            model=embedded.get("model") or self.settings.model,
+            input_tokens=(embedded.get("usage") or {}).get("prompt_tokens"),
+            output_tokens=0,
+        )
+
+
+def _closed(schema: dict[str, Any]) -> dict[str, Any]:
+    """The schema as strict mode wants it: each object has all of its fields and no others."""
+    if "items" in schema:
+        return schema | {"items": _closed(schema["items"])}
+    if "properties" not in schema:
+        return schema
+    fields = {name: _closed(field) for name, field in schema["properties"].items()}
+    return schema | {"properties": fields, "required": list(fields), "additionalProperties": False}
