@@ -9,11 +9,11 @@ _CYRILLIC_MAILBOX = re.compile(r"[а-яё0-9][а-яё0-9._-]*$", re.IGNORECASE)
 _DOMAIN = re.compile(
     r"@((?:[a-zа-яё0-9-]{1,63}\.){1,8}(?:[a-z]{2,24}|рф|рус))(?![a-z0-9])", re.IGNORECASE
 )
-# "logo@2x.png" is a file.
+# "logo@2x.png" is a file, as "git@…" is a repository.
 _FILE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".js", ".css", ".json")
-_MANY_DIGITS = re.compile(r"\d(?:[\s().\\\u2010-\u2015\u2212-]{0,3}\d){7}")
+_MANY_DIGITS = re.compile(r"\d(?:[\s().\\\u2010-\u2015\u2212-]{0,3}\d){9}")
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
-_START = r"(?<![0-9A-Za-z_/=])(?<![0-9A-Za-z][.-])"
+_START = r"(?:(?<=wa\.me/)|(?<![0-9A-Za-z_/])(?<![0-9A-Za-z][.-]))"
 _END = r"(?![0-9A-Za-z_]|[.-][0-9])"
 _GAP = r"(?:[ ]?-[ ]?|[ .])?"
 _LOCAL = rf"\d{{3}}{_GAP}\d\d{_GAP}\d\d"
@@ -28,7 +28,7 @@ _NUMBER = re.compile(
       | (?:\+\ ?7|[78]){_GAP}(?P<russian>{_RUSSIAN})
       | (?P<local>(?:\([3489]\d\d\)|9\d\d|49[59]|812)[ -]?\d{{3}}[ -]\d\d[ -]\d\d)
       | (?:\+?1{_GAP})?(?P<american>(?:\([2-9]\d\d\)\ ?|[2-9]\d\d[.-])\d{{3}}[.-]\d{{4}})
-      | \+(?P<international>[1-9](?:[ ()-]{{0,2}}\d|\.\d(?=\d)){{7,14}})
+      | \+(?P<international>[1-9](?:[ ()-]{{0,2}}\d|\.\d(?=\d)){{9,14}})
       | (?P<bare>\d{{10,11}}|0\d{{1,4}}[ -]\d{{3,4}}[ -]?\d{{4}})
     ){_END}""",
     re.VERBOSE | re.ASCII,
@@ -39,7 +39,7 @@ _NAMES_A_PHONE = re.compile(
 )
 _NAMES_SOMETHING_ELSE = re.compile(
     r"(?:order|invoice|tracking|account|serial|\bsku|\bid|imei|isbn|заказ\w{0,2}|накладн\w\w|трек"
-    r"|артикул|\bинн|огрн|订单号?|注文番号)(?:[\s:#№.-]|number|no|id|is|номер){0,6}$",
+    r"|артикул|\bинн|огрн|订单号?|注文番号)(?:[\s:=#№.-]|number|no|id|is|номер){0,6}$",
     re.IGNORECASE,
 )
 _IS_AN_AMOUNT = re.compile(r" ?(?:[₽$€%]|руб|rub|usd|eur|bytes)", re.IGNORECASE)
@@ -70,7 +70,7 @@ def _addresses(text: str) -> Iterator[str]:
     for domain in _DOMAIN.finditer(text):
         before = text[max(0, domain.start() - 64) : domain.start()]
         mailbox = _MAILBOX.search(before) or _CYRILLIC_MAILBOX.search(before)
-        if mailbox and not domain[1].lower().endswith(_FILE_ENDINGS):
+        if mailbox and mailbox[0] != "git" and not domain[1].lower().endswith(_FILE_ENDINGS):
             yield f"{mailbox[0].lstrip('_')}@{domain[1]}".lower()
 
 

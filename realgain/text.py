@@ -39,16 +39,16 @@ _HAS_KANA = re.compile(f"[{_KANA}]")
 _HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 
 
-def _word_set(spaced: str) -> frozenset[str]:
+def word_set(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
-QUESTION_WORDS = _word_set(
+QUESTION_WORDS = word_set(
     "what which who whom whose when where why how many much "
     "что кто кого кому кем чем чего чему когда где куда откуда почему зачем как сколько "
     "какой какая какое какие какого каком какую каких каким какими каков какова каково каковы"
 )
-_STOP_WORDS = QUESTION_WORDS | _word_set(
+_STOP_WORDS = QUESTION_WORDS | word_set(
     "a an the and or but if of to in on at by for from with as into about than then so also "
     "is are was were be been being am do does did has have had will would can could should "
     "i me my we us our you your he him his she her it its they them their there this that these "
@@ -189,6 +189,15 @@ def names(text: str) -> list[str]:
 
 def is_negated(text: str) -> bool:
     return _NEGATION.search(fold(text)) is not None
+
+
+def denied_part(clause: str) -> str:
+    """What a clause's negation governs: the rest of it, or in Japanese what came before."""
+    folded = fold(clause)
+    negation = _NEGATION.search(folded)
+    if negation is None:
+        return ""
+    return folded[: negation.start()] if _HAS_KANA.match(negation[0]) else folded[negation.end() :]
 
 
 def sentences(text: str) -> list[str]:

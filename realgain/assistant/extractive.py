@@ -5,9 +5,10 @@ import random
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 
-from realgain.markdown import statements
-from realgain.text import fold, names, roots
+from realgain.markdown import Statement, statements
+from realgain.text import QUESTION_WORDS, fold, names, roots, words
 
 # Scores are shares of the question's weight, so they run from 0 to a little over 1.
 _REFUSE_BELOW = 0.3
@@ -16,6 +17,7 @@ _RANK_PENALTY = 0.03
 _NUMBER_BONUS = 0.1
 _UNKNOWN_NAME_PENALTY = 0.15
 _SCORE_PER_DEGREE = 0.03
+_LONGEST_LIST = 8
 _ASKS_FOR_NUMBER = re.compile(
     r"\b(?:how (?:many|much|long|old|often)|when|what (?:year|time|percent\w*)|price|cost|maximum"
     r"|minimum|скольк\w+|когда|каком году|цена|стоимость|срок|процент\w*)\b"
@@ -65,6 +67,7 @@ def _scores(question: str, contexts: list[str]) -> dict[str | None, float]:
             counts[root] += 1
     weight = {root: math.log(1 + len(ranked) / max(n, 1)) for root, n in counts.items()}
     total = sum(weight.values())
+    is_open = not QUESTION_WORDS.isdisjoint(words(question))
     wants_number = _ASKS_FOR_NUMBER.search(fold(question))
 
     scores: dict[str | None, float] = {None: _REFUSE_BELOW}
@@ -75,8 +78,8 @@ def _scores(question: str, contexts: list[str]) -> dict[str | None, float]:
         scores[None] += _UNKNOWN_NAME_PENALTY
     for rank, one, shared in matches:
         nearby = sorted((asked & one.nearby) - one.roots)
-        # A statement that adds no word to the question cannot answer it, unless by yes or no.
-        if not (shared or nearby) or (one.roots <= asked and len(one.roots) < 3):
+        # A lone line that adds no word to the question cannot answer it, unless by yes or no.
+        if not (shared or nearby) or (is_open and one.roots <= asked and "\n" not in one.text):
             continue
         score = sum(weight[root] for root in shared)
         score = (score + _NEARBY_CREDIT * sum(weight[root] for root in nearby)) / total
@@ -92,11 +95,13 @@ def _candidates(context: str) -> list[_Candidate]:
     candidates = []
     before: frozenset[str] = frozenset()
     topic, topic_roots = "", before
-    for statement in statements(context):
+    found = statements(context)
+    for index, statement in enumerate(found):
         if statement.topic != topic:
             topic, before = statement.topic, frozenset()
             topic_roots = frozenset(roots(topic))
-        text, own = statement.text, frozenset(roots(statement.text))
+        own = frozenset(roots(statement.text))
+        text = _with_its_list(statement, found[index + 1 : index + 1 + _LONGEST_LIST])
         if not text.endswith(("?", "？")):
             candidates.append(
                 _Candidate(
@@ -109,3 +114,11 @@ def _candidates(context: str) -> list[_Candidate]:
             )
         before = own
     return candidates
+
+
+def _with_its_list(statement: Statement, following: list[Statement]) -> str:
+    """A line such as "You will need:" says nothing without its items."""
+    if not statement.text.endswith(":"):
+        return statement.text
+    items = takewhile(lambda one: one.topic.endswith(statement.text) and not one.cells, following)
+    return "\n- ".join([statement.text, *(item.text for item in items)])

@@ -14,38 +14,41 @@ _SOURCE = (
     r"(?:contexts?|documents?|documentation|pages?|passages?|sources?|texts?|excerpts?|materials?"
     r"|information|knowledge base)"
 )
-_KNOWLEDGE = r"(?:information|info|details?|data|answers?|context|knowledge|mention)"
+_KNOWLEDGE = r"(?:information|info|details?|answers?|mention)"
 _RU_SOURCE = r"(?:контекст|документ|страниц|текст|материал|источник|баз\w+ знаний|фрагмент)\w*"
 _RU_KNOWLEDGE = r"(?:информаци|сведени|данны[хм]|ответа?\b|упоминани)"
+_CANNOT = r"(?: can not| could not|(?: am| are| was| were|['’]m|['’]re) (?:unable|not able) to)"
 _FEW_WORDS = r"(?:[\w-]+ ){0,4}?"
 # Matched against folded text, where "don't" reads "do not" and "cannot" reads "can not".
 _DECLINES = re.compile(
     "|".join(
         (
+            # "We" mostly speaks for the business: "we do not have it" is an answer.
             r"\b(?:i|we) (?:\w+ )?do not know\b",
             r"\bi(?: am|['’]m) (?:not (?:sure|certain|aware)|unsure|unaware)\b",
-            r"\bi have no idea\b",
-            rf"\b(?:i|we) (?:\w+ )?(?:do not have|have no|lack) {_FEW_WORDS}{_KNOWLEDGE}\b",
-            r"\b(?:i|we)(?: am| are| was| were|['’]m|['’]re)? "
-            r"(?:(?:can|could|did|do|will) not (?:be able to )?|(?:not able|unable) to )"
-            rf"(?:answer|find|say|tell|determine|locate|(?:see|provide|give) {_FEW_WORDS}{_KNOWLEDGE})\b",
-            r"\bi(?: can not|(?: am|['’]m) (?:unable|not able) to) (?:help|assist|provide|confirm)\b",
-            rf"\b{_SOURCE} {_FEW_WORDS}(?:do|does|did) not (?:\w+ly )?(?:say|mention|specify|state"
-            rf"|answer|address|discuss|(?:contain|include|provide|have|give) {_FEW_WORDS}{_KNOWLEDGE})\b",
-            rf"\b(?:provided|given|retrieved) {_SOURCE} (?:do|does) not\b",
+            r"\bi (?:\w+ )?(?:do not (?:have|see)|did not (?:find|see)|have no|found no|lack)\b",
+            rf"\bwe (?:do not have|have no|could not find) {_FEW_WORDS}(?:information|answer)\b",
+            rf"\bi{_CANNOT} (?:answer|find|say|tell|determine|locate|see|provide|give|help|assist"
+            r"|confirm|do that)\b",
+            rf"(?:^can not|^unable to|\bwe{_CANNOT}) answer (?:this|that|your) question",
+            rf"\b{_SOURCE} {_FEW_WORDS}(?:do|does|did) not (?:\w+ly )?"
+            r"(?:say|mention|specify|state|answer|address|discuss"
+            rf"|(?:contain|include|provide|have|give) {_FEW_WORDS}{_KNOWLEDGE})\b",
+            rf"\b(?:(?:provided|given|retrieved) {_SOURCE}|the context) (?:do|does) not\b",
+            r"\bnot possible to (?:answer|determine|tell|say)\b",
             rf"(?:^|\bthere is |\bthere['’]s |\b{_SOURCE} (?:has|have|contains?) )"
-            rf"(?:no|not enough|insufficient) (?:\w+ )?(?:information|mention|answer)\b",
-            rf"\bnot (?:\w+ly )?(?:mentioned|specified|stated|provided|found|covered|available|given) "
+            r"(?:no|not enough|insufficient) (?:\w+ )?(?:information|mention|answer)\b",
+            r"\bnot (?:\w+ly )?(?:mentioned|specified|stated|provided|found|covered|available) "
             rf"(?:in|by) {_FEW_WORDS}{_SOURCE}\b",
             rf"\b(?:answer|information) is not in {_FEW_WORDS}{_SOURCE}\b",
             r"\bcan not be (?:answered|determined from)\b",
             r"^(?:unknown|n/a|not (?:found|sure|specified)|no idea|unanswerable)\W*$",
             r"\bне знаю\b|\bзатрудняюсь\b|^(?:мне )?неизвестно\W*$|\bмне неизвестно\b",
-            rf"\bне (?:могу|смогу|можем|смогл?[аи]?|удалось) {_FEW_WORDS}"
+            rf"\bне (?:могу|смогу|смогл?[аи]?|удалось) {_FEW_WORDS}"
             r"(?:ответить|найти|сказать|подсказать|помочь|дать \w* ?ответ)",
             rf"\b(?:нет|недостаточно|не (?:нашел|нашла|нашли|найдено|содерж\w+|располага\w+|имею"
             rf"|владею)|отсутству\w+) (?:\w+ ){{0,2}}{_RU_KNOWLEDGE}",
-            rf"\b(?:информаци|сведени|данных|ответа?\b)\w* (?:[\w-]+ ){{0,8}}?"
+            r"\b(?:информаци|сведени|данных|ответа?\b)\w* (?:[\w-]+ ){0,8}?"
             r"(?:нет\b|отсутству|не найден|недостаточно)",
             rf"\b{_RU_SOURCE} {_FEW_WORDS}не (?:указан|сказан|упомина|говорится)",
             rf"\bне (?:указан|сказан|упомина|говорится)\w* (?:в|на) {_FEW_WORDS}{_RU_SOURCE}",
@@ -57,7 +60,7 @@ _DECLINES = re.compile(
     )
 )
 _TURN = re.compile(
-    r"[,;—–] ?(?:but|however|though|although|но|однако|хотя|但是?|不过)|;|ですが|ますが"
+    r"[,;—–] ?(?:but|however|though|although|но|однако|хотя|但是?|不过)|[;(]|ですが|ますが"
 )
 _COURTESY = re.compile(
     r"sorry|apolog|unfortunately|afraid|thank|question|hello|извин|прости|сожал|спасибо|вопрос"
@@ -67,6 +70,7 @@ _ADVICE = re.compile(
     r"contact|support|recommend|suggest|check|refer|visit|consult|help|if you|please|ask"
     r"|обрати|свяж|уточни|рекоменд|поддержк|помо[чг]|联系|咨询|建议|問い合わせ"
 )
+_FRAMING = re.compile(r"(?:as for|for|regarding|based|according|что касается|по поводу|насчет)\b")
 _LEADING_VERDICT = re.compile(r"\W*(?:yes|no|да|нет) ?[,.!:—–]")
 
 
@@ -88,8 +92,9 @@ def is_refusal(answer: str) -> bool:
         for clause in _TURN.split(" ".join(fold(sentence).split()))
     ]
     for index, clause in enumerate(clauses):
-        if _DECLINES.search(clause):
-            return not any(map(_gives_figure, clauses[index + 1 : index + 2]))
+        if declines := _DECLINES.search(clause):
+            before = "" if _FRAMING.match(clause) else clause[: declines.start()].rpartition(",")[0]
+            return not any(map(_gives_figure, [before, *clauses[index + 1 : index + 2]]))
         said = len(terms(clause))
         if _LEADING_VERDICT.match(clause) or said > (5 if _COURTESY.search(clause) else 0):
             return False

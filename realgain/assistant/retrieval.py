@@ -7,16 +7,16 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from realgain.dataset.question import Question
-from realgain.text import terms, words
+from realgain.text import terms, word_set, words
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
 _SCORES_AT_ONCE = 4_000_000
-_POINTS_BACK = frozenset(
-    ["it", "its", "they", "them", "their", "this", "that", "these", "those", "one", "there"]
-    + ["он", "она", "оно", "они", "его", "ее", "их", "него", "нее", "них", "это", "там", "туда"]
+_POINTS_BACK = word_set(
+    "it its they them their this that these those one there "
+    "он она оно они его ее их него нее них это там туда"
 )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import log
@@ -19,6 +19,7 @@ from realgain.dataset.asking import (
     prompt,
     strict_object,
 )
+from realgain.dataset.golden import question_hash
 from realgain.dataset.page import Page
 from realgain.dataset.question import Question
 from realgain.markdown import Statement, plain, statements
@@ -64,12 +65,17 @@ class _Opinion(BaseModel, defer_build=True):
 async def review(
     questions: Sequence[Question], pages: Sequence[Page], ask: Ask | None
 ) -> list[Flag]:
-    """At most one flag a question: from the rules, or else from one call to the model."""
+    """At most one flag a question: from the rules, or else from one call to the model.
+
+    Sources must be page paths, as `resolve_sources` leaves them.
+    """
     sources = _sources(questions, pages)
     flags: dict[str, Flag | None] = {}
     # Page by page, so that each is parsed once and need not be kept.
     for question in sorted(questions, key=lambda q: [page.path for page in sources[q.id]]):
         flags[question.id] = _flag_by_rules(question, sources[question.id])
+    for conflict in _conflicts(questions):
+        flags[conflict.id] = flags[conflict.id] or conflict
     if ask is not None:
         unflagged = [question for question in questions if flags[question.id] is None]
         for question_id, page in _likeliest_pages(unflagged, pages).items():
@@ -90,6 +96,19 @@ def _sources(questions: Iterable[Question], pages: Iterable[Page]) -> dict[str, 
         ]
         for question in questions
     }
+
+
+def _conflicts(questions: Iterable[Question]) -> Iterator[Flag]:
+    """The same question with references whose figures differ: something must tell them apart."""
+    same: dict[str, list[Question]] = defaultdict(list)
+    for question in questions:
+        if numbers(question.reference):
+            same[question_hash(question)].append(question)
+    for first, *others in (sorted(group, key=lambda q: q.id) for group in same.values()):
+        figures = set(numbers(first.reference))
+        if rivals := [other for other in others if figures.isdisjoint(numbers(other.reference))]:
+            for one, other in [(first, rivals[0]), *((rival, first) for rival in rivals)]:
+                yield Flag(one.id, "ambiguous", f"{other.id} asks the same and has another answer.")
 
 
 def _flag_by_rules(question: Question, sources: list[Page]) -> Flag | None:

@@ -171,9 +171,10 @@ def _excerpt(page: Page, salt: int, *, with_table: bool) -> str:
         ]
     else:
         starts = [0, *(b.start for b in outline if len(text) - b.start > EXCERPT_BYTES // 4)]
-    excerpt = clip(text[starts[salt % len(starts)] :], EXCERPT_BYTES)
+    rest = text[starts[salt % len(starts)] :]
+    excerpt = clip(rest, EXCERPT_BYTES)
     whole_lines = excerpt.rpartition("\n")[0]
-    return whole_lines if 2 * len(whole_lines) > len(excerpt) < len(text) else excerpt
+    return whole_lines if excerpt != rest and 2 * len(whole_lines) > len(excerpt) else excerpt
 
 
 async def _write(

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from realgain.assistant.refusal import is_refusal
 from realgain.markdown import plain, statements
-from realgain.text import is_negated, language, names, numbers, roots, words
+from realgain.text import denied_part, is_negated, language, names, numbers, roots, words
 
 _ENOUGH_OVERLAP = 0.5
 # A reference of more key words than this is an explanation, which no answer repeats in full.
@@ -14,9 +14,30 @@ _LONG_REFERENCE = 20
 _ENOUGH_OF_LONG = 0.3
 _ENOUGH_SUPPORT = 0.6
 _YES_OR_NO = re.compile(
-    r"\W*(?:(yes|да|はい|是的)|no|нет|いいえ|不是)\s*(?:$|[,.!:;—–、。]|- )", re.IGNORECASE
+    r"^\W*(?:(yes|да|はい|是的)|no|нет|いいえ|不是)\s*(?:$|[,.!:;—–、。]|- )", re.IGNORECASE
 )
 _CLAUSE_BORDER = re.compile(r"[,;:] |[，、；]| [—–] | (?:but|and|unless|if|но|и|если) |[()]")
+_RESTATED = 0.75
+_UNITS = {
+    root: unit
+    for unit, spellings in {
+        "minutes": "minute min минута минут мин",
+        "hours": "hour час",
+        "days": "day день дня дней сутки суток",
+        "weeks": "week неделя недель",
+        "months": "month месяц",
+        "years": "year год лет",
+        "g": "g gram грамм",
+        "kg": "kg kilogram кг килограмм",
+        "MB": "mb megabyte мб",
+        "GB": "gb gigabyte гб",
+        "TB": "tb terabyte тб",
+        "roubles": "rouble ruble rub рубль руб",
+        "dollars": "dollar usd доллар",
+        "euros": "euro eur евро",
+    }.items()
+    for root in roots(spellings)
+}
 _CITATION = re.compile(r"\[[^\[\]]{1,80}\](?!\()")
 
 
@@ -68,7 +89,7 @@ def _check_facts(question: str, reference: str, answer: str) -> tuple[bool, str]
     if expected is not None and given is not None and expected != given:
         return False, f"The reference says {'yes' if expected else 'no'}; the answer does not."
     asked = _roots(question)
-    claim = _prose(_YES_OR_NO.sub("", reference, count=1) if expected is not None else reference)
+    claim = _prose(_YES_OR_NO.sub("", reference))
     key = set(_roots(claim) - asked or _roots(claim))
     if expected is not None and given is not None and not set(numbers(answer)) - asked - key:
         return True, f"Both say {'yes' if expected else 'no'}."
@@ -84,8 +105,11 @@ def _check_facts(question: str, reference: str, answer: str) -> tuple[bool, str]
     if len(missing) > (len(facts) * (1 - _ENOUGH_OF_LONG) if is_long else 0):
         return False, f"The answer lacks {', '.join(missing[:5])}."
     if not is_long and (clash := _negation_clash(claim, answer)):
-        return False, f'Only one of the reference and the answer denies this: "{clash}".'
+        return False, f"The answer says the opposite of: {clash}"
     enough = _ENOUGH_OF_LONG if is_long or facts else _ENOUGH_OVERLAP
+    if key <= asked:
+        # Any answer on the subject repeats half of the question.
+        enough = _RESTATED
     stated = [fact for fact in facts if fact not in missing][:5]
     overlap = f"{len(found)} of the reference's {len(key)} key words"
     if len(found) < enough * len(key):
@@ -105,13 +129,17 @@ def _check_bare_verdict(question: str, expected: bool, answer: str) -> tuple[boo
     if len(_found(asked, answer)) < _ENOUGH_OVERLAP * len(asked) or not clause:
         return False, "The answer says neither yes nor no."
     affirms = not is_negated(clause)
-    return affirms == expected, f'The answer amounts to {"yes" if affirms else "no"}: "{clause}".'
+    return affirms == expected, f"The answer amounts to {'yes' if affirms else 'no'}: {clause}"
 
 
 def _facts(claim: str, asked: frozenset[str], answer: str, *, terse: bool) -> dict[str, bool]:
     """The claim's numbers and names that the question did not give away, and which are stated."""
     present = _roots(answer)
     facts = {f"the number {n}": n in present for n in numbers(claim) if n not in asked}
+    given = _units(answer)
+    for number, units in _units(claim).items():
+        if number in given and units.isdisjoint(given[number]):
+            facts[f"{number} {min(units)}"] = False
     for name in names(claim):
         if parts := [root for root in roots(name) if root not in asked]:
             # A surname stands for the person, and a model's code for the product.
@@ -119,6 +147,18 @@ def _facts(claim: str, asked: frozenset[str], answer: str, *, terse: bool) -> di
                 terse and not present.isdisjoint(parts)
             )
     return facts
+
+
+def _units(text: str) -> dict[str, set[str]]:
+    """The units that follow each number, as in "3 days" and "3 working days"."""
+    found: dict[str, set[str]] = {}
+    said = roots(text)
+    for index, number in enumerate(said):
+        if number[0].isdigit():
+            units = [_UNITS[root] for root in said[index + 1 : index + 3] if root in _UNITS]
+            if units:
+                found.setdefault(number, set()).add(units[0])
+    return found
 
 
 def _negation_clash(claim: str, text: str) -> str | None:
@@ -132,29 +172,32 @@ def _negation_clash(claim: str, text: str) -> str | None:
         best = max(shared, default=0)
         if not best or best < _ENOUGH_SUPPORT * len(own):
             continue
-        # A bare "450 roubles" asserts nothing that a "not" nearby could deny.
-        denies = is_negated(clause)
         rivals = [other for other, count in zip(clauses, shared, strict=True) if count == best]
-        if all(
-            is_negated(other) != denies and (denies or len(_roots(other)) <= 2 * best + 1)
-            for other in rivals
-        ):
+        if all(_contradict(clause, other) for other in rivals):
             return clause
     return None
+
+
+def _contradict(clause: str, other: str) -> bool:
+    if is_negated(clause):
+        return not is_negated(other)
+    # A "not" elsewhere in a long clause leaves this part of it standing.
+    denied = _roots(denied_part(other))
+    return bool(denied) and 2 * len(denied & _roots(clause)) >= len(denied)
 
 
 def judge_faithfulness(answer: str, contexts: list[str], *, thinking: bool) -> tuple[bool, str]:
     """Whether the contexts support what the answer says, and why.
 
     >>> judge_faithfulness("Returns are not free.", ["Returns are free."], thinking=True)
-    (False, 'The contexts say the opposite of "Returns are not free.".')
+    (False, 'The contexts say the opposite of: Returns are not free.')
     """
     if is_refusal(answer):
         return True, "The answer declines, so it claims nothing."
     known = frozenset[str]().union(*map(_context_roots, contexts))
-    claims = [statement.text for statement in statements(_CITATION.sub("", answer))]
+    claims = [statement.text for statement in statements(answer)]
     if not thinking:
-        said = _roots("\n".join(claims))
+        said = _roots(_CITATION.sub("", "\n".join(claims)))
         return (
             len(said & known) >= _ENOUGH_SUPPORT * len(said),
             f"The contexts have {len(said & known)} of the answer's {len(said)} key words.",
@@ -169,8 +212,7 @@ def judge_faithfulness(answer: str, contexts: list[str], *, thinking: bool) -> t
 def _unsupported(claim: str, known: frozenset[str], source: str) -> str | None:
     if is_refusal(claim):
         return None
-    if _yes_or_no(claim) is not None:
-        claim = _YES_OR_NO.sub("", claim, count=1).strip()
+    claim = _CITATION.sub("", _YES_OR_NO.sub("", claim)).strip()
     missing = [f"the number {number}" for number in numbers(claim) if number not in known]
     missing += [f'the name "{name}"' for name in names(claim) if not _roots(name) <= known]
     if missing:
@@ -178,9 +220,9 @@ def _unsupported(claim: str, known: frozenset[str], source: str) -> str | None:
     said = _roots(claim)
     # "Hope this helps!" is too short to be a claim.
     if len(said) > 2 and len(said & known) < _ENOUGH_OVERLAP * len(said):
-        return f'The contexts do not say "{claim}".'
+        return f"The contexts do not say: {claim}"
     if clash := _negation_clash(claim, source):
-        return f'The contexts say the opposite of "{clash}".'
+        return f"The contexts say the opposite of: {clash}"
     return None
 
 
