@@ -83,7 +83,8 @@ class ModelConnection(Generic[Settings]):
         return is_private(self.settings.base_url) or not self.settings.remote
 
     async def check(self) -> None:
-        self.settings.key()
+        # Opening the client reads the key, and keeps its set-up out of the first call's latency.
+        _ = self.client
         if self.nearby and not await is_listening(self.settings.base_url):
             raise RealgainError(
                 f"{self.settings.name}: nothing is listening at {self.settings.base_url}. "
@@ -115,17 +116,12 @@ class ModelConnection(Generic[Settings]):
     def refused(self, status: int, body: str, headers: Mapping[str, str]) -> Exception:
         """The error for a reply that is not a success."""
         said = complaint(body, self.key)
-        if _EMPTY_BALANCE.search(body):
-            meaning = 402
-        elif status in (400, 422) and not TOO_LONG.search(said):
-            meaning = status
+        if status in (400, 422) and not TOO_LONG.search(said):
             for blamed, mend in _MENDS.items():
                 if re.search(blamed, said, re.IGNORECASE):
                     return RealgainError(f"{self.settings.name} refuses a setting: {said}. {mend}.")
-        else:
-            meaning = status
         return status_error(
-            meaning,
+            402 if _EMPTY_BALANCE.search(body) else status,
             f"{self.settings.name}: HTTP {status}, {said}",
             headers,
             key_variable=self.settings.key_variable,

@@ -90,7 +90,6 @@ class _Connection(ModelConnection[Ollama]):
         return orjson.loads(response.content)
 
     async def check(self) -> None:
-        self.settings.key()
         try:
             async with asyncio.timeout(_CHECK_TIMEOUT_S):
                 await self._inspect()

@@ -1,0 +1,4 @@
+provider: python # your own assistant, as a function
+function: null # MODULE:FUNCTION, such as app.main:answer
+files: [] # its code and data, which are pinned; empty is the function's top-level module or package
+timeout_s: 120 # for one call, and for the import

@@ -1,0 +1,13 @@
+provider: deepseek
+model: deepseek-v4-pro
+base_url: https://api.deepseek.com
+temperature: 0 # holds only while thinking is false
+thinking: false
+max_tokens: null # null leaves it to the server
+timeout_s: 300 # for one call
+local: null # always remote: it never sees private text
+api_key_env: DEEPSEEK_API_KEY
+price: # dollars a million tokens; give the peak rate, or null for the list price
+  input: null
+  output: null
+  cached_input: null

@@ -1,0 +1,198 @@
+"""The user's assistant as a Python function, run in a process of its own from pinned files."""
+
+import asyncio
+import itertools
+import os
+import re
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+import orjson
+from pydantic import field_validator
+
+from realgain.assistant import app_worker
+from realgain.assistant.app_reply import App, ReplyReader
+from realgain.assistant.app_worker import MAX_REPLY_BYTES
+from realgain.errors import RealgainError
+from realgain.models.endpoint import CallError, Connection, Reply, Request, TransientError
+from realgain.models.faults import quote
+
+Outcome = dict[str, Any]
+
+
+class PythonApp(App):
+    plumbing: ClassVar[frozenset[str]] = App.plumbing | {"root", "live_root"}
+
+    provider: str = "python"
+    function: str
+    files: list[str] = []  # noqa: RUF012
+    # A hash of the files, the project's folder in an exported copy of them, and the real
+    # repository. The experiment fills these in.
+    snapshot: str = ""
+    root: str | Path = ""
+    live_root: str | Path = ""
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _module_and_name(cls, function: Any) -> Any:
+        if not re.fullmatch(r"\w+(\.\w+)*(?<!\.py):\w+(\.\w+)*", str(function)):
+            raise ValueError("name your function as MODULE:FUNCTION, such as app.main:answer")
+        return function
+
+    @property
+    def name(self) -> str:
+        return f"python/{self.function}"
+
+    @property
+    def top_module(self) -> str:
+        return re.split(r"[.:]", self.function)[0]
+
+    def paths(self, project: Path) -> list[str]:
+        """The app's code and data, from the project's root."""
+        if self.files:
+            return list(dict.fromkeys(Path(os.path.normpath(f)).as_posix() for f in self.files))
+        top = self.top_module
+        for path in (f"{top}/__init__.py", f"{top}.py", top, f"src/{top}.py", f"src/{top}"):
+            if (project / path).exists():
+                return [path.removesuffix("/__init__.py")]
+        raise RealgainError(
+            f"answerer.function is {self.function}, but {project} has no {top}.py or {top}/. "
+            "Correct it, or list the app's files and folders in answerer.files."
+        )
+
+    def import_roots(self) -> list[Path]:
+        """The folders that the app's modules are imported from."""
+        root = Path(self.root).resolve()
+        roots, top = [root], self.top_module
+        for path in (Path(os.path.normpath(root / name)) for name in self.paths(root)):
+            holds_the_app = path.name != top and any(
+                (path / name).exists() for name in (top, f"{top}.py")
+            )
+            folder = path if holds_the_app else path.parent
+            while folder != root and (folder / "__init__.py").exists():
+                folder = folder.parent
+            roots.append(folder)
+        return list(dict.fromkeys(roots))
+
+    def connect(self) -> Connection:
+        return _Connection(self)
+
+
+class _Process:
+    """One life of the worker."""
+
+    def __init__(self, app: PythonApp) -> None:
+        self._app = app
+        self._ids = itertools.count(app_worker.IMPORT_ID + 1)
+        self.imported: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._waiting = {app_worker.IMPORT_ID: self.imported}
+        self._process: asyncio.subprocess.Process | None = None
+        self.life = asyncio.create_task(self._live(app.import_roots()))
+
+    async def call(self, request: Request) -> Outcome:
+        assert self._process is not None
+        assert self._process.stdin is not None
+        if self.life.done():
+            return self.life.result()
+        call_id = next(self._ids)
+        outcome = self._waiting[call_id] = asyncio.get_running_loop().create_future()
+        call = {"id": call_id, "question": request["question"], "history": request["history"]}
+        self._process.stdin.write(orjson.dumps(call) + b"\n")
+        return await outcome
+
+    async def _live(self, import_roots: list[Path]) -> Outcome:
+        with tempfile.TemporaryFile() as log:
+            try:
+                self._process = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-P", "-X", "utf8", app_worker.__file__),
+                    *(self._app.function, self._app.live_root, *import_roots),
+                    cwd=import_roots[0],
+                    env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+                    stdin=asyncio.subprocess.PIPE,
+                    stdout=asyncio.subprocess.PIPE,
+                    stderr=log,
+                    limit=MAX_REPLY_BYTES,
+                    # Ctrl-C is for the run, which then stops the worker.
+                    start_new_session=True,
+                )
+                code = await self._deliver(self._process)
+                log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
+                last_words = log.read().decode("utf-8", "replace").strip().splitlines()[-1:]
+                death = ": ".join([f"its process ended with code {code}", *last_words])
+            except OSError as error:
+                death = f"its process did not start: {error}"
+        for outcome in self._waiting.values():
+            if not outcome.done():
+                outcome.set_result({"raised": death})
+        return {"raised": death}
+
+    async def _deliver(self, process: asyncio.subprocess.Process) -> int:
+        assert process.stdout is not None
+        try:
+            async for line in process.stdout:
+                outcome = orjson.loads(line)
+                waiting = self._waiting.pop(outcome["id"])
+                if not waiting.done():
+                    waiting.set_result(outcome)
+        except (asyncio.CancelledError, orjson.JSONDecodeError):
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+        return await process.wait()
+
+
+class _Connection:
+    def __init__(self, app: PythonApp) -> None:
+        self._app = app
+        self._process: _Process | None = None
+        self._reader = ReplyReader(
+            app.name,
+            "answer",
+            "contexts",
+            "Return a string, or a dict or an object with `answer` and `contexts`",
+        )
+
+    async def check(self) -> None:
+        try:
+            async with asyncio.timeout(self._app.timeout_s):
+                await self._ready()
+        except TimeoutError:
+            raise RealgainError(
+                f"{self._app.name} was not imported within timeout_s={self._app.timeout_s:g}. "
+                'Raise it, or put what starts a server under `if __name__ == "__main__":`.'
+            ) from None
+
+    async def send(self, request: Request, seed: int) -> Reply:
+        outcome = await (await self._ready()).call(request)
+        if "misplaced" in outcome:
+            raise self._cannot_run(outcome["misplaced"])
+        if "too_large" in outcome:
+            raise CallError(f"{self._app.name}: its reply is over {MAX_REPLY_BYTES >> 20} MB")
+        if "raised" in outcome:
+            missing_file = outcome["raised"].startswith("FileNotFoundError")
+            hint = ". Is that file in answerer.files?" if missing_file else ""
+            raise TransientError(f"{self._app.name}: {quote(outcome['raised'])}{hint}")
+        return self._reader.read(outcome["returned"], self._app.snapshot)
+
+    async def close(self) -> None:
+        if self._process is not None:
+            self._process.life.cancel()
+            await asyncio.wait([self._process.life])
+
+    async def _ready(self) -> _Process:
+        if self._process is None or self._process.life.done():
+            self._process = _Process(self._app)
+        process = self._process
+        outcome = await asyncio.shield(process.imported)
+        if "returned" not in outcome:
+            raise self._cannot_run(outcome.get("misplaced") or outcome["raised"])
+        return process
+
+    def _cannot_run(self, reason: str) -> RealgainError:
+        return RealgainError(
+            f"{self._app.name} cannot run: {quote(reason)}. It runs from a copy of answerer.files "
+            "alone: if it needs another file or folder of yours, add it to answerer.files."
+        )
