@@ -54,6 +54,9 @@ def judge_correctness(
         return False, "There is no reference to compare the answer with."
     if is_refusal(answer) and not any(map(is_refusal, accepted)):
         return False, "The answer declines."
+    if answer.strip() in map(str.strip, accepted):
+        return True, "The answer is the reference, word for word."
+    answer = "\n".join(map(plain, answer.splitlines()))
     check = _check_facts if thinking else _check_overlap
     verdicts = [check(question, text, answer) for text in accepted]
     return next((verdict for verdict in verdicts if verdict[0]), verdicts[0])
@@ -104,7 +107,7 @@ def _check_facts(question: str, reference: str, answer: str) -> tuple[bool, str]
     missing = [fact for fact, stated in facts.items() if not stated]
     if len(missing) > (len(facts) * (1 - _ENOUGH_OF_LONG) if is_long else 0):
         return False, f"The answer lacks {', '.join(missing[:5])}."
-    if not is_long and (clash := _negation_clash(claim, answer)):
+    if not is_long and (clash := _negation_clash(claim, _prose(answer))):
         return False, f"The answer says the opposite of: {clash}"
     enough = _ENOUGH_OF_LONG if is_long or facts else _ENOUGH_OVERLAP
     if key <= asked:
@@ -125,7 +128,7 @@ def _yes_or_no(text: str) -> bool | None:
 def _check_bare_verdict(question: str, expected: bool, answer: str) -> tuple[bool, str]:
     """The reference is only "yes" or "no", and the answer uses neither word."""
     asked = _roots(question)
-    clause = _closest(asked, _clauses(answer))
+    clause = _closest(asked, _clauses(_prose(answer)))
     if len(_found(asked, answer)) < _ENOUGH_OVERLAP * len(asked) or not clause:
         return False, "The answer says neither yes nor no."
     affirms = not is_negated(clause)
@@ -230,10 +233,10 @@ def _closest(wanted: frozenset[str], clauses: list[str]) -> str:
     return max(clauses, key=lambda clause: len(wanted & _roots(clause)), default="")
 
 
-def _clauses(text: str) -> list[str]:
+def _clauses(prose: str) -> list[str]:
     return [
         clause.strip()
-        for line in _prose(text).split("\n")
+        for line in prose.split("\n")
         for clause in _CLAUSE_BORDER.split(line)
         if clause.strip()
     ]

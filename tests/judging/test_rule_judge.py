@@ -14,6 +14,7 @@ CONTEXTS = [
     ("question", "reference", "answer", "expected"),
     [
         ("Price?", "1,500 roubles", "It is 1 500 roubles.", True),
+        ("Weight?", "2.5", r"It weighs **2\.5** kg\.", True),
         ("Срок?", "три дня", "Доставка займёт 3 дня.", True),
         ("Where from?", "The Kazan warehouse", "From our warehouse in Kazan.", True),
         ("Can I pay in cash?", "No", "No, cards only.", True),
