@@ -1,7 +1,7 @@
 """Raw labels, one JSON row each. A label belongs to an answer's text, so it outlives the run."""
 
-import hashlib
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import orjson
 
+from realgain.digest import digest
 from realgain.errors import RealgainError
 
 LABELS_FILE = Path("eval/judge_labels.jsonl")
@@ -65,7 +66,7 @@ def is_model(rater: str) -> bool:
 def answer_key(question: str, answer: str) -> str:
     """Names an answer by its text. Spacing does not count, as editors and spreadsheets alter it."""
     text = f"{' '.join(question.split())}\n{' '.join(answer.split())}"
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
+    return digest(unicodedata.normalize("NFC", text))
 
 
 def read_labels(path: Path) -> list[Label]:
@@ -185,7 +186,7 @@ def sample_order(criterion: str, *arms: Sequence[Row]) -> list[tuple[Row, ...]]:
     ]
     arms_of = Counter(question for first in firsts for question in first)
     shared = [question for question, count in arms_of.items() if count == len(arms)]
-    shared.sort(key=lambda question: hashlib.sha256(f"label/{question}".encode()).digest())
+    shared.sort(key=lambda question: digest("label", question))
     return [tuple(first[question] for first in firsts) for question in shared]
 
 

@@ -1,6 +1,5 @@
 """When to give up on a candidate. A look can end a run; it can never declare a win."""
 
-import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,17 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from realgain.digest import digest
 from realgain.stats.mean import mean_difference
 
 # A run stops when its estimate happens to be low, so an ordinary interval would sit too low.
 WIDEN_AFTER_STOP = 1.25
 
 # The boundary is Wald's straight line: with a share t of the trials done, stop if
-# z√t < _SLOPE·t − _HEAD_START. `python -m bench.stopping --tune` compares the choices.
+# z√t < _SLOPE·t − _HEAD_START. A higher line saves calls and loses wins: see docs/stopping.md.
 _SLOPE = 2.0
-_HEAD_START = 0.4
-_LOOKS_IN_FIRST_REPEAT = 8
-_LOOKS_IN_LATER_REPEATS = 4
+_HEAD_START = 0.52
+_LOOKS_IN_FIRST_REPEAT = 16
+_LOOKS_IN_LATER_REPEATS = 8
 
 # Below these the standard error is itself a guess.
 _MIN_QUESTIONS = 20
@@ -38,8 +38,8 @@ class Look:
 def looks(questions: int, repeats: int) -> list[Look]:
     """The fixed points at which a run may stop, in order.
 
-    >>> [(look.repeat, look.questions) for look in looks(400, 2)][-5:]
-    [(1, 350), (1, 400), (2, 100), (2, 200), (2, 300)]
+    >>> [(look.repeat, look.questions) for look in looks(400, 2)][14:18]
+    [(1, 375), (1, 400), (2, 50), (2, 100)]
     """
     planned = []
     for repeat in range(1, repeats + 1):
@@ -47,13 +47,9 @@ def looks(questions: int, repeats: int) -> list[Look]:
         for done in sorted({questions * step // steps for step in range(1, steps + 1)}):
             trials = (repeat - 1) * questions + done
             if done >= _MIN_QUESTIONS and trials < questions * repeats:
-                planned.append(Look(repeat, done, boundary(trials / (questions * repeats))))
+                share = trials / (questions * repeats)
+                planned.append(Look(repeat, done, (_SLOPE * share - _HEAD_START) / share**0.5))
     return planned
-
-
-def boundary(share: float, slope: float = _SLOPE, head_start: float = _HEAD_START) -> float:
-    """The z below which a run stops, once this share of its trials is done."""
-    return (slope * share - head_start) / math.sqrt(share)
 
 
 def spread_order(ids: Sequence[str], clusters: Sequence[str | None] | None, seed: int) -> list[int]:
@@ -63,8 +59,7 @@ def spread_order(ids: Sequence[str], clusters: Sequence[str | None] | None, seed
     """
 
     def uniform(kind: str, name: str) -> float:
-        digest = hashlib.sha256(f"{seed}/{kind}/{name}".encode()).digest()
-        return int.from_bytes(digest[:6]) / 2**48
+        return int(digest(seed, kind, name), 16) / 2**128
 
     members: dict[tuple[str, str], list[int]] = defaultdict(list)
     for row, question in enumerate(ids):
@@ -79,7 +74,7 @@ def spread_order(ids: Sequence[str], clusters: Sequence[str | None] | None, seed
     return [row for _, _, row in sorted(places)]
 
 
-def z_score(
+def _z_score(
     differences: ArrayLike, clusters: ArrayLike | None, span: float, bar: float = 0.0
 ) -> float:
     """Standard errors by which the mean difference clears `bar`; NaN on too little data."""
@@ -103,6 +98,7 @@ def should_stop(
     """Whether a win has become unlikely.
 
     `differences` has one value a question, higher for a better candidate and NaN where lost.
+    `clusters` has a code for each, as for `mean_difference`.
     `bar` is what the candidate must beat: 0, or minus the non-inferiority margin.
     """
-    return z_score(differences, clusters, span, bar) < look.threshold
+    return _z_score(differences, clusters, span, bar) < look.threshold
