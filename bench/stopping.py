@@ -12,9 +12,9 @@ from statistics import NormalDist
 
 import numpy as np
 import orjson
-from realgain.verdict.comparing import compare_results
 
 from realgain.stats.stopping import looks, should_stop, spread_order
+from realgain.verdict.comparing import compare_results
 from realgain.verdict.results import Results, Stop
 from realgain.verdict.rule import Rule
 

@@ -38,6 +38,7 @@ class Judged:
     cluster: str | None
     verdicts: Sequence[float]
     explanation: str | None = None
+    private: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ def judged_from_rows(rows_by_arm: Mapping[str, Sequence[Row]], criterion: str) -
                 first.get("cluster"),
                 [verdicts[repeat] for repeat in sorted(verdicts)],
                 (first.get("explanations") or {}).get(criterion),
+                any(row.get("private") for _, row in group),
             )
         )
     return judged
@@ -122,7 +124,8 @@ def judged_from_rows(rows_by_arm: Mapping[str, Sequence[Row]], criterion: str) -
 def audit_judge(judged: Sequence[Judged], labels: Sequence[Label], criterion: str) -> Audit | None:
     """Audit a judge on those of its answers that have a label; None if none has."""
     keyed = [(answer_key(item.question, item.answer), item) for item in judged if item.verdicts]
-    agreed, deciding = consensus(labels, criterion), deciding_labels(labels, criterion)
+    agreed = consensus(labels, criterion, with_withheld=True)
+    deciding = deciding_labels(labels, criterion)
     rated = {key: deciding[key] for key, _ in keyed if key in deciding}
     if not rated:
         return None
@@ -225,16 +228,21 @@ def _raters(rated: Sequence[Sequence[Label]], pass_fail: bool) -> Raters | None:
 
 
 def _disagreement(item: Judged, truth: Consensus) -> dict[str, Any]:
-    return {
-        "id": item.id,
-        "arm": item.arm,
+    private = item.private or truth.label.private
+    texts = {
         "question": item.question,
         "reference": truth.label.reference,
         "answer": item.answer,
-        "verdicts": [float(value) for value in item.verdicts],
         "explanation": item.explanation,
+    }
+    return {
+        "id": item.id,
+        "arm": item.arm,
+        # The audit is saved with the experiment, and travels with it.
+        **(dict.fromkeys(texts) if private else texts),
+        "verdicts": [float(value) for value in item.verdicts],
         "label": truth.value,
         "by_model": truth.by_model,
         "targeted": not truth.random,
-        "private": truth.label.private,
+        "private": private,
     }

@@ -4,7 +4,7 @@ import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,10 +38,12 @@ class Label:
     cluster: str | None = None
     history: list[dict[str, str]] = field(default_factory=list)
     private: bool = False
+    # The answer's key, in a row that is stored without its texts.
+    withheld: str | None = None
 
     @property
     def key(self) -> str:
-        return answer_key(self.question, self.answer)
+        return self.withheld or answer_key(self.question, self.answer)
 
     @property
     def by_model(self) -> bool:
@@ -117,7 +119,7 @@ def _parse(row: Any, where: str) -> Label:
 
 def append_label(path: Path, *labels: Label) -> None:
     """Adds labels to the file. They are on the disk when this returns."""
-    lines = b"".join(orjson.dumps(label, option=orjson.OPT_APPEND_NEWLINE) for label in labels)
+    lines = b"".join(_line(label) for label in labels)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as file:
         if file.tell():
@@ -128,6 +130,16 @@ def append_label(path: Path, *labels: Label) -> None:
         file.write(lines)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _line(label: Label) -> bytes:
+    # The file travels with git, so a private answer leaves only its key in it.
+    if label.private:
+        label = replace(
+            label, question="", reference="", answer="", contexts=[], history=[], withheld=label.key
+        )
+    row = {name: value for name, value in asdict(label).items() if value is not None}
+    return orjson.dumps(row | {"value": label.value}, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def deciding_labels(labels: Iterable[Label], criterion: str) -> dict[str, list[Label]]:
@@ -150,13 +162,18 @@ def is_pass_fail(labels: Iterable[Label], criterion: str) -> bool:
     return all(label.value in (None, 0, 1) for label in labels if label.criterion == criterion)
 
 
-def consensus(labels: Sequence[Label], criterion: str) -> dict[str, Consensus]:
-    """The raters' verdict on each answer, by answer key. An even split is left out."""
+def consensus(
+    labels: Sequence[Label], criterion: str, *, with_withheld: bool = False
+) -> dict[str, Consensus]:
+    """The raters' verdict on each answer, by answer key. An even split is left out.
+
+    So is a private answer, which has no text to grade again, unless `with_withheld` is set.
+    """
     pass_fail = is_pass_fail(labels, criterion)
     return {
         key: agreed
         for key, agreed in _pool(labels, criterion).items()
-        if not (pass_fail and agreed.value == 0.5)
+        if not (pass_fail and agreed.value == 0.5) and (with_withheld or not agreed.label.withheld)
     }
 
 

@@ -40,7 +40,7 @@ def to_label(
     """
     labels = [label for label in labels if label.criterion == criterion]
     if queue in (Queue.second, Queue.skipped):
-        return _first(_again(queue, labels, rater), questions)
+        return _first(_with_texts(_again(queue, labels, rater), arms), questions)
 
     sample: Sample = "random" if queue is Queue.random else "targeted"
     done = {label.key for label in labels if _settles(label, rater, sample)}
@@ -60,7 +60,9 @@ def to_label(
 
     blanks = []
     for rows in order:
-        for key, row in sorted({_key(row): row for row in rows}.items()):
+        # Of two equal answers, keep the one that is private, if either is.
+        by_privacy = sorted(rows, key=lambda row: not row.get("private"))
+        for key, row in sorted(answers_by_key(by_privacy).items()):
             if key not in done:
                 done.add(key)
                 blanks.append(blank_label(row, criterion, rater, sample))
@@ -84,6 +86,10 @@ def blank_label(row: Row, criterion: str, rater: str, sample: Sample | None) -> 
     )
 
 
+def answers_by_key(rows: Sequence[Row]) -> dict[str, Row]:
+    return {_key(row): row for row in reversed(rows) if row["answer"] is not None}
+
+
 def _settles(label: Label, rater: str, sample: Sample) -> bool:
     """Whether this label spares the rater its answer."""
     if sample == "random" and label.sample == "targeted":
@@ -102,6 +108,18 @@ def _again(queue: Queue, labels: Sequence[Label], rater: str) -> list[Label]:
     others = {label.key: label for label in labels if label.value is not None}
     return [
         replace(label, rater=rater, value=None) for key, label in others.items() if key not in seen
+    ]
+
+
+def _with_texts(blanks: Sequence[Label], arms: Sequence[Sequence[Row]]) -> list[Label]:
+    """A private answer's label has no texts, so it can be asked again only from its run."""
+    known = answers_by_key([row for rows in arms for row in rows])
+    return [
+        replace(blank_label(known[b.key], b.criterion, b.rater, b.sample), private=True)
+        if b.withheld
+        else b
+        for b in blanks
+        if not b.withheld or b.key in known
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from realgain.errors import RealgainError
 from realgain.judging.labels import Label, Row, Sample, answer_key
-from realgain.judging.sampling import blank_label
+from realgain.judging.sampling import answers_by_key, blank_label
 from realgain.tables import cell_text, parse_number, parse_truth, read_table
 
 Scale = tuple[float, float]
@@ -100,11 +100,7 @@ def read_sheet(
     Texts come from the run where it has the answer, since a spreadsheet may cut or convert them.
     """
     table = read_table(path, headers=("label", "key", "criterion"))
-    known = {
-        answer_key(row["question"], row["answer"]): row
-        for row in reversed(run_rows)
-        if row["answer"] is not None
-    }
+    known = answers_by_key(run_rows)
     labels: dict[tuple[str, str], Label] = {}
     for number, row in enumerate(table.rows):
         cells = {name: cell_text(cell) for name, cell in row.items()}

@@ -42,7 +42,11 @@ def disagreement_lines(audit: Figures) -> list[str]:
 
     lines = []
     for row in audit["disagreements"]:
-        marks = [row["arm"], row["by_model"] and "model-labelled", row["targeted"] and "targeted"]
+        marks = [
+            row["arm"],
+            row["by_model"] and "model-labelled",
+            *(m for m in ("targeted", "private") if row[m]),
+        ]
         lines += [
             "",
             f"{', '.join([row['id'], *filter(None, marks)])}: label {said(row['label'])}, "

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import orjson
 import pytest
 
 from realgain.judging.audit import Judged, audit_judge, judged_from_rows
-from realgain.judging.labels import Label
+from realgain.judging.labels import Label, append_label, consensus, random_labels, read_labels
+from realgain.judging.sampling import Queue, to_label
 from realgain.report.audit import audit_lines, disagreement_lines
 from tests.judging.label_rows import arms, label_of, run_row
 
@@ -121,3 +123,20 @@ def test_pass_fail_labels_are_not_set_against_a_scale():
 )
 def test_a_single_labelled_answer_still_gives_a_report(labels, said):
     assert said in text(audit(*arms(1), [label_of(arms(1)[0][0], *vote) for vote in labels]))
+
+
+def test_a_private_answer_counts_while_its_text_stays_out_of_the_labels_and_the_audit(tmp_path):
+    path, rows = tmp_path / "labels.jsonl", [run_row(0, "secret", private=True)]
+    how = {"criterion": "correctness", "questions": 9, "slices": {}}
+    (blank,) = to_label(Queue.random, [rows], [], rater="a", **how)
+    append_label(path, replace(blank, value=False))
+    labels = read_labels(path)
+    found = audit(rows, [], labels)
+
+    stored = path.read_text(encoding="utf-8") + json.dumps(found.to_dict())
+    for secret in ("secret", "Question 0", "Reference 0", "Passage 0", "reason"):
+        assert secret not in stored
+    assert "q0, baseline, private: label fail, judge pass" in text(found)
+    assert random_labels(labels, "correctness", rows, rows) == ({"q0": 0}, {"q0": 0})
+    assert consensus(labels, "correctness") == {}
+    assert to_label(Queue.second, [rows], labels, rater="b", **how) == [replace(blank, rater="b")]

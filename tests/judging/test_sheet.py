@@ -38,6 +38,11 @@ def test_cells_stay_text_and_show_neither_arm_nor_verdict(tmp_path):
     assert not any(cell.hyperlink for row in rows for cell in row)
 
 
+def test_an_answer_that_looks_like_the_sheets_own_markup_stays_text(tmp_path):
+    _, book = export(tmp_path, [run_row(0, "<r><t>a & b</r>")])
+    assert book.active["C2"].value.strip() == "<r><t>a & b</r>"
+
+
 def test_private_answers_never_reach_the_sheet(tmp_path):
     _, book = export(tmp_path, [ROWS[0], run_row(1, "secret", private=True)])
     assert [row[2] for row in book.active.values] == ["answer", "=1+1"]
