@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from realgain.stats.interval import Interval, t_quantile, upper_tail
+from realgain.stats.interval import Interval, t_quantile, t_tails, upper_tail
 from realgain.stats.mean import cluster_codes, cluster_df, cluster_sums
 
 Floats = NDArray[np.float64]
@@ -18,6 +18,7 @@ DRAWS = 10_000
 _BATCH_CELLS = 200_000
 # One binomial draw costs about as much as picking this many rows.
 _BINOMIAL_COST = 12
+_MAX_RECOMPUTED_CELLS = 100_000_000
 _BINS = 64
 _MAX_EXACT_WORK = 5_000_000
 
@@ -91,30 +92,26 @@ class StatisticEstimate:
     @property
     def p(self) -> float:
         """One minus the level at which the interval touches 0."""
-        from scipy.special import stdtr
-
-        if self.delta == 0:
-            return 1.0
-        se = self.se_below if self.delta > 0 else self.se_above
-        return 2 * float(stdtr(self.df, -abs(self.delta) / se))
+        return t_tails(self.delta, self.se_below if self.delta > 0 else self.se_above, self.df)
 
 
 def statistic_difference(
-    a: Floats, b: Floats, statistic: Statistic, clusters: ArrayLike | None, draws: int = 2000
+    a: Floats, b: Floats, statistic: Statistic, clusters: ArrayLike | None, span: float = 0.0
 ) -> StatisticEstimate:
     """statistic(b) − statistic(a), by a cluster bootstrap made safe for small sets.
 
     Each side of the percentile interval becomes a standard error, and then gets what a mean's
-    gets: a t quantile on the clusters' degrees of freedom, and a floor for one more question.
+    gets: a t quantile on the clusters' degrees of freedom, and the floor `span` / questions.
     """
     delta = statistic(b) - statistic(a)
     sizes = cluster_sums(np.ones(len(a)), clusters)
     if len(sizes) < 2:
         return StatisticEstimate(delta, math.inf, math.inf, 1.0)
+    draws = int(np.clip(_MAX_RECOMPUTED_CELLS // (a.size + b.size), 400, 2000))
     deltas = _recomputed(a, b, statistic, clusters, draws, np.random.default_rng(0), False)
     low, high = _percentiles(deltas, 0.95)
     to_se = math.sqrt(len(sizes) / (len(sizes) - 1)) / t_quantile(math.inf)
-    floor = float(np.abs(question_means(b) - question_means(a)).max()) / len(a)
+    floor = span / len(a)
     below, above = (math.hypot(max(side, 0) * to_se, floor) for side in (delta - low, high - delta))
     return StatisticEstimate(delta, below, above, cluster_df(sizes))
 

@@ -24,6 +24,15 @@ def t_quantile(df: float, level: float = 0.95) -> float:
     return float(stdtrit(df, upper_tail(level)))
 
 
+def t_tails(estimate: float, se: float, df: float) -> float:
+    """The two-sided p of a t-test against 0."""
+    from scipy.special import stdtr
+
+    if se == 0:
+        return float(estimate == 0)
+    return 2 * float(stdtr(df, -abs(estimate) / se))
+
+
 def wilson(passed: float, total: float, level: float = 0.95) -> Interval:
     """Score interval for a pass rate (Wilson 1927). `passed` may be a sum of question means.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from realgain.stats.interval import Interval, t_quantile
+from realgain.stats.interval import Interval, t_quantile, t_tails
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,11 @@ class MeanEstimate:
     def interval(self, level: float = 0.95, widen: float = 1.0) -> Interval:
         reach = widen * self.se * t_quantile(self.df, level)
         return Interval(self.mean - reach, self.mean + reach)
+
+    @property
+    def p(self) -> float:
+        """One minus the level at which the interval touches 0."""
+        return t_tails(self.mean, self.se, self.df)
 
 
 def mean_difference(

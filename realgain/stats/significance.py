@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from realgain.stats.mean import cluster_sums, finite_vector
 
+# With four clusters the smallest possible p is 2 / 2⁴, which is above SUGGESTIVE_P.
+MIN_CLUSTERS = 5
+SUGGESTIVE_P = 0.1
 # Means of repeats that are equal on paper can differ by this share of the largest.
 ROUNDING = 1e-9
 # Every mean of up to ten whole-number repeats is a multiple of 1 / _LATTICE.
@@ -60,7 +63,7 @@ def differing_sums(
 ) -> NDArray[np.float64]:
     """The summed difference of each cluster in which the arms differ."""
     sums = cluster_sums(differences, clusters)
-    return sums[np.abs(sums) > ROUNDING * np.abs(differences).max()]
+    return sums[np.abs(sums) > ROUNDING * float(np.abs(differences).max())]
 
 
 def _on_lattice(sizes: NDArray[np.float64], total: float) -> float | None:

@@ -1,0 +1,111 @@
+"""`realgain compare`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from realgain.errors import RealgainError
+
+_RULE = "The rule"
+
+
+def compare(
+    a: Annotated[str, Argument(help="The baseline: a file, a folder of runs or an experiment.")],
+    b: Annotated[str, Argument(help="The candidate, likewise.")],
+    metric: Annotated[str | None, Option(help="The metric that decides.")] = None,
+    cluster: Annotated[
+        str, Option(metavar="FIELD|none", help="The field that groups related questions.")
+    ] = "cluster",
+    corrected_by: Annotated[
+        str | None, Option(metavar="COLUMN", help="People's labels, to correct the gain by.")
+    ] = None,
+    scale: Annotated[
+        list[str] | None, Option(metavar="METRIC:LOW:HIGH", help="A rating's ends, if not 1 to 5.")
+    ] = None,
+    interleaved: Annotated[
+        bool, Option("--interleaved", help="The arms ran together, so latency may decide.")
+    ] = False,
+    hierarchical: Annotated[
+        bool, Option("--hierarchical", help="Also bootstrap questions, then their repeats.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the comparison as JSON.")] = False,
+    gate: Annotated[bool, Option("--gate", help="Exit 1 unless improved or no_worse.")] = False,
+    preset: Annotated[
+        str | None,
+        Option("--rule", metavar="default|simple", help="The preset.", rich_help_panel=_RULE),
+    ] = None,
+    statistic: Annotated[
+        str | None,
+        Option(help="mean, median, p95 or the like, f1, win_rate.", rich_help_panel=_RULE),
+    ] = None,
+    truth: Annotated[
+        str | None, Option(metavar="COLUMN", help="The true labels, for f1.", rich_help_panel=_RULE)
+    ] = None,
+    min_effect: Annotated[
+        float | None, Option(help="The least useful gain; 0.03 is 3 points.", rich_help_panel=_RULE)
+    ] = None,
+    margin: Annotated[
+        float | None, Option(help="The loss that still counts as no worse.", rich_help_panel=_RULE)
+    ] = None,
+    guard: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC", help="One more that must not worsen.", rich_help_panel=_RULE),
+    ] = None,
+    hard_stop: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC", help="One more that must stay 0.", rich_help_panel=_RULE),
+    ] = None,
+    risk_slice: Annotated[
+        list[str] | None,
+        Option(
+            "--slice",
+            metavar="FIELD:VALUE:DROP",
+            help="Questions that may lose at most DROP.",
+            rich_help_panel=_RULE,
+        ),
+    ] = None,
+    lower_is_better: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC", help="A metric that should fall.", rich_help_panel=_RULE),
+    ] = None,
+) -> None:
+    """Tell whether B is better than A."""
+    from realgain.cli.sources import arm_path
+    from realgain.report import terminal
+    from realgain.verdict import api
+    from realgain.verdict.rule import DEFAULT_GUARDS, DEFAULT_HARD_STOPS
+
+    comparison = api.compare(
+        arm_path(a),
+        arm_path(b),
+        metric,
+        cluster=cluster,
+        corrected_by=corrected_by,
+        statistic=statistic,
+        scales=dict(map(_scale, scale or ())),
+        interleaved=interleaved,
+        hierarchical=hierarchical,
+        preset=preset,
+        truth=truth,
+        min_effect=min_effect,
+        margin=margin,
+        guards=[*DEFAULT_GUARDS, *(guard or ())],
+        hard_stops=[*DEFAULT_HARD_STOPS, *(hard_stop or ())],
+        slices=risk_slice,
+        lower_is_better=lower_is_better,
+    )
+    if as_json:
+        typer.echo(comparison.model_dump_json(indent=2).encode())
+    else:
+        terminal.show(comparison, f"{a} → {b}")
+    if gate and not comparison.passed:
+        raise typer.Exit(1)
+
+
+def _scale(text: str) -> tuple[str, tuple[float, float]]:
+    try:
+        metric, low, high = text.rsplit(":", 2)
+        return metric, (float(low), float(high))
+    except ValueError:
+        raise RealgainError(f"--scale {text}: write METRIC:LOW:HIGH, such as tone:0:10.") from None

@@ -1,0 +1,78 @@
+"""`realgain power`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from realgain.errors import RealgainError
+
+_RUNS = Path("eval/runs")
+_RATES = "From stated rates, instead of a run"
+
+
+def power(
+    a: Annotated[
+        str | None, Argument(help="The baseline's results; by default the last run's.")
+    ] = None,
+    b: Annotated[str | None, Argument(help="The candidate's results.")] = None,
+    gain: Annotated[float | None, Option(help="The gain to plan for; 0.03 is 3 points.")] = None,
+    repeats: Annotated[int | None, Option(min=1, help="Runs of each arm.")] = None,
+    metric: Annotated[str | None, Option(help="The metric to plan for.")] = None,
+    cluster: Annotated[
+        str, Option(metavar="FIELD|none", help="The field that groups related questions.")
+    ] = "cluster",
+    as_json: Annotated[bool, Option("--json", help="Print the analysis as JSON.")] = False,
+    questions: Annotated[int | None, Option(help="The set's size.", rich_help_panel=_RATES)] = None,
+    pages: Annotated[int | None, Option(help="Its clusters.", rich_help_panel=_RATES)] = None,
+    rate: Annotated[
+        float | None, Option(help="The baseline's pass rate (0.75).", rich_help_panel=_RATES)
+    ] = None,
+    variance: Annotated[
+        float | None,
+        Option(help="Of one question's difference in one run.", rich_help_panel=_RATES),
+    ] = None,
+    unpaired: Annotated[
+        bool, Option("--unpaired", help="The arms get different questions.", rich_help_panel=_RATES)
+    ] = False,
+) -> None:
+    """Tell how small a gain a set can show, and how many questions a gain needs."""
+    import orjson
+
+    from realgain.cli.sources import arm_path
+    from realgain.report.power import show
+    from realgain.verdict.power import power_from_rates, power_from_results
+    from realgain.verdict.readers import read_results
+
+    rates = {
+        "questions": questions,
+        "pages": pages,
+        "rate": rate,
+        "variance": variance,
+        "unpaired": unpaired or None,
+    }
+    stated: dict[str, Any] = {name: value for name, value in rates.items() if value is not None}
+    if stated and a is not None:
+        raise RealgainError(f"--{next(iter(stated))} is measured from {a}. Give one or the other.")
+    if a is None and (stated or not (_RUNS / "baseline").is_dir()):
+        analysis = power_from_rates(gain=gain, repeats=repeats or 1, **stated)
+    else:
+        if a is None:
+            paths = _RUNS / "baseline", _RUNS / "candidate"
+        else:
+            paths = arm_path(a, "candidate" if b else "baseline"), arm_path(b or a)
+        keep = [] if cluster == "none" else [cluster]
+        arms = {path: read_results(path, keep=keep) for path in set(paths)}
+        analysis = power_from_results(
+            arms[paths[0]],
+            arms[paths[1]],
+            metric=metric,
+            cluster=cluster,
+            gain=gain,
+            repeats=repeats,
+        )
+    if as_json:
+        typer.echo(orjson.dumps(analysis.to_dict(), option=orjson.OPT_INDENT_2))
+    else:
+        show(analysis)

@@ -1,0 +1,102 @@
+"""A verdict in the terminal."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from realgain.verdict.claim import HINTS, Claim, claim, slice_row
+from realgain.verdict.comparison import Comparison, Slice, Verdict
+
+_COLOURS: dict[Verdict, str] = {
+    "improved": "green",
+    "no_worse": "green",
+    "worse": "red",
+    "blocked": "red",
+    "invalid": "red",
+}
+_CHECK_COLOURS = {True: "green", False: "red", None: "yellow"}
+_SLICES_A_FIELD = 4
+
+
+def show(comparison: Comparison, title: str = "") -> None:
+    said = claim(comparison, title)
+    say(said.headline, style=f"bold {_COLOURS.get(comparison.verdict, 'yellow')}")
+    say(said.score, style="bold")
+    say(said.interval)
+    _show_checks(said)
+    say(*said.findings, style="yellow")
+    say(*said.basis, style="dim")
+    if said.metrics:
+        print()
+        say(*columns(said.metrics))
+    _show_slices(comparison)
+    if said.questions or said.notes or said.next_step:
+        print()
+    say(*said.questions)
+    say(*said.notes, style="dim")
+    say(said.next_step)
+
+
+def say(*lines: str, style: str = "") -> None:
+    """Print each line that is not empty, as text: no markup, emoji codes or escape sequences."""
+    for line in filter(None, lines):
+        _print(Text(_printable(line), style))
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Indented lines whose cells line up."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "".join(
+            f"  {cell}{' ' * (width - cell_len(cell))}"
+            for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _print(line: Text) -> None:
+    console = Console(soft_wrap=True)
+    line.plain = line.plain.encode(console.encoding, "replace").decode(console.encoding)
+    console.print(line)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _show_checks(said: Claim) -> None:
+    line, width = Text(), max(100, Console().width)
+    for check, text in zip(said.checks, said.checklist, strict=True):
+        if line and line.cell_len + cell_len(text) + 3 > width:
+            _print(line)
+            line = Text()
+        line.append("   " if line else "  ").append(_printable(text), _CHECK_COLOURS[check.passed])
+    if line:
+        _print(line)
+
+
+def _show_slices(comparison: Comparison) -> None:
+    hints = [part for part in comparison.slices if part.threshold is None]
+    # A slice that is the whole set says nothing new.
+    hints = [part for part in hints if part.questions < comparison.questions]
+    shown = [
+        part
+        for _, parts in groupby(hints, key=lambda part: part.field)
+        for part in _most_moved(parts)
+    ]
+    if shown:
+        print()
+        left_out = (
+            f" The {len(shown)} of {len(hints)} that moved most:" if len(shown) < len(hints) else ""
+        )
+        say(HINTS + left_out, style="dim")
+        kind = comparison.metrics[comparison.primary].kind
+        say(*columns([slice_row(part, kind) for part in shown]))
+
+
+def _most_moved(parts: Iterable[Slice]) -> list[Slice]:
+    return sorted(parts, key=lambda part: -abs(part.delta or 0) * part.questions)[:_SLICES_A_FIELD]

@@ -1,0 +1,239 @@
+"""What a set can show, from a run already made or from stated assumptions."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from realgain.errors import RealgainError
+from realgain.stats.mean import cluster_sums
+from realgain.stats.power import MAX_QUESTIONS, Design, Noise, measure_noise, textbook_questions
+from realgain.verdict.comparison import Kind, Verdict
+from realgain.verdict.pairing import Paired, Pairing
+from realgain.verdict.results import Results
+from realgain.verdict.roles import assign_roles
+from realgain.verdict.rule import Rule
+
+ASSUMED_RATE = 0.75
+ASSUMED_CORRELATION = 0.5
+# How an assumed variance is split. The questions have the rest.
+ASSUMED_PAGE_SHARE = 0.05
+ASSUMED_REPEAT_SHARE = 0.5
+_REPEAT_CHOICES = (1, 3, 5)
+_MAX_REPEATS = 1000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a number of repeats buys. The last three are None unless a gain was asked about."""
+
+    repeats: int
+    detectable_gain: float | None
+    power: float | None
+    questions_needed: int | None
+    textbook_questions: int | None
+
+
+@dataclass(frozen=True)
+class PowerAnalysis:
+    """`shares` splits the variance of the mean difference; `plan` is for the present repeats."""
+
+    metric: str
+    kind: Kind
+    basis: str
+    questions: int | None
+    clusters: int | None
+    gain: float | None
+    shares: Noise
+    plan: Plan
+    other_plans: list[Plan]
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plan's figures stand at the top level."""
+        fields = asdict(self)
+        return dict(fields.pop("plan")) | fields
+
+
+def detectable_gain(cluster_sizes: Sequence[int], repeats: int) -> float | None:
+    """The smallest pass-rate gain with 80% power on a set not yet run; None if it has none.
+
+    It assumes a pass rate of 0.75 and arms that correlate at 0.5, with half of the noise from
+    repeats and 5% from pages. A question on no page is a cluster of one.
+
+    >>> round(detectable_gain([5] * 30, repeats=3), 2)
+    0.09
+    """
+    if len(cluster_sizes) < 2:
+        return None
+    noise = _assumed_noise(_paired_variance(ASSUMED_RATE), max(cluster_sizes) > 1)
+    return Design.of(noise, cluster_sizes, repeats, 1.0, pass_fail=True).detectable_gain()
+
+
+def power_from_rates(
+    *,
+    gain: float | None = None,
+    questions: int | None = None,
+    pages: int | None = None,
+    repeats: int = 1,
+    rate: float = ASSUMED_RATE,
+    variance: float | None = None,
+    unpaired: bool = False,
+) -> PowerAnalysis:
+    """Plan a pass/fail experiment. `variance` is that of one question's difference in one run."""
+    _check_rates(gain, questions, pages, rate, variance)
+    if variance is not None:
+        basis = f"a stated variance of {variance:.3g}"
+    elif unpaired:
+        raised = rate + (gain or 0)
+        variance = rate * (1 - rate) + raised * (1 - raised)
+        basis = f"a pass rate of {rate:g} and unpaired arms (variance {variance:.3g})"
+    else:
+        variance = _paired_variance(rate)
+        basis = (
+            f"a pass rate of {rate:g} and arms that correlate at {ASSUMED_CORRELATION} "
+            f"(variance {variance:.3g})"
+        )
+    # Without a size, any size serves as the start from which the needed one is found.
+    size = questions or 1000
+    units = pages or size
+    sizes = np.full(units, size / units)
+    design = Design.of(_assumed_noise(variance, units < size), sizes, repeats, 1.0, pass_fail=True)
+    note = "The split of the noise is assumed. `realgain power A B` measures it on a real run."
+    return _analyse(design, "pass rate", "pass_fail", basis, gain, questions is not None, [note])
+
+
+def power_from_results(
+    a: Results,
+    b: Results,
+    *,
+    metric: str | None = None,
+    cluster: str | None = "cluster",
+    gain: float | None = None,
+    repeats: int | None = None,
+) -> PowerAnalysis:
+    """Plan from the noise of a run. `repeats` defaults to the run's own."""
+    rule, pairing = Rule(primary=metric), Pairing(a, b, cluster)
+    name = next(iter(assign_roles(a, b, rule, {cluster})[0]))
+    scores = pairing.metric(name, rule, {})
+    if len(scores.scored) < 2:
+        raise RealgainError(f"Fewer than two questions have a {name} score in both arms.")
+    _check_gain(gain, scores.scale.span)
+    design, notes = _design_of(scores), list(pairing.notes)
+    if scores.lost:
+        notes.append(f"Lost trials are left out: {scores.lost:,}.")
+    if not np.any(scores.differences[scores.scored]):
+        notes.append("The arms are the same. A real change adds noise, so these are best cases.")
+    if scores.a.shape[1] == scores.b.shape[1] == 1:
+        notes.append("One run cannot tell the noise of repeats from that of questions.")
+    design = replace(design, repeats=repeats or design.repeats)
+    basis = a.source if a is b else f"{a.source} and {b.source}"
+    return _analyse(design, name, scores.scale.kind, basis, gain, True, notes)
+
+
+def outlook(scores: Paired, rule: Rule, verdict: Verdict) -> tuple[float | None, int | None]:
+    """The smallest gain that this set shows, and the size that would settle an open verdict."""
+    if len(scores.scored) < 2:
+        return None, None
+    design = _design_of(scores)
+    gain = float(scores.differences[scores.scored].mean()) * scores.scale.sign
+    needed = None
+    if verdict == "unproven":
+        lead = gain + rule.margin if rule.margin is not None else gain - (rule.min_effect or 0)
+        needed = replace(design, interval_only=True).questions_for(lead) if lead > 0 else None
+    elif verdict == "trend" and gain:
+        needed = design.questions_for(abs(gain))
+    return design.detectable_gain(), needed
+
+
+def _design_of(scores: Paired) -> Design:
+    both = scores.take(scores.scored)
+    return Design.of(
+        measure_noise(both.a, both.b, both.clusters),
+        cluster_sums(np.ones(len(both.a)), both.clusters),
+        min(both.a.shape[1], both.b.shape[1]),
+        both.scale.span or float(np.abs(both.differences).max()),
+        pass_fail=both.scale.kind == "pass_fail",
+    )
+
+
+def _analyse(
+    design: Design,
+    metric: str,
+    kind: Kind,
+    basis: str,
+    gain: float | None,
+    sized: bool,
+    notes: list[str],
+) -> PowerAnalysis:
+    if not 1 <= design.repeats <= _MAX_REPEATS:
+        raise RealgainError(f"repeats must be from 1 to {_MAX_REPEATS}, not {design.repeats}.")
+
+    def plan(repeats: int) -> Plan:
+        planned, noise = replace(design, repeats=repeats), design.noise
+        detectable = planned.detectable_gain() if sized else None
+        if gain is None:
+            return Plan(repeats, detectable, None, None, None)
+        variance = noise.pages + noise.questions + noise.repeats / repeats
+        power = planned.power(gain) if sized else None
+        textbook = textbook_questions(gain, variance)
+        return Plan(repeats, detectable, power, planned.questions_for(gain), textbook)
+
+    variances = asdict(design.variances())
+    total = sum(variances.values()) or 1.0
+    choices = _REPEAT_CHOICES if design.noise.repeats else ()
+    return PowerAnalysis(
+        metric=metric,
+        kind=kind,
+        basis=basis,
+        questions=round(design.questions) if sized else None,
+        clusters=round(design.clusters) if sized else None,
+        gain=gain,
+        shares=Noise(**{source: variance / total for source, variance in variances.items()}),
+        plan=plan(design.repeats),
+        other_plans=[plan(repeats) for repeats in choices if repeats != design.repeats],
+        notes=notes,
+    )
+
+
+def _paired_variance(rate: float) -> float:
+    return 2 * rate * (1 - rate) * (1 - ASSUMED_CORRELATION)
+
+
+def _assumed_noise(variance: float, clustered: bool) -> Noise:
+    pages = ASSUMED_PAGE_SHARE * variance if clustered else 0.0
+    repeats = ASSUMED_REPEAT_SHARE * variance
+    return Noise(pages, variance - pages - repeats, repeats)
+
+
+def _check_gain(gain: float | None, span: float | None) -> None:
+    if gain is not None and not 1e-12 < gain < (span or np.inf):
+        raise RealgainError(
+            f"gain must be above 0 and inside the metric's range, not {gain:g}. "
+            "It is in the metric's own units: 0.03 is 3 points."
+        )
+
+
+def _check_rates(
+    gain: float | None,
+    questions: int | None,
+    pages: int | None,
+    rate: float,
+    variance: float | None,
+) -> None:
+    _check_gain(gain, 1.0)
+    if gain is None and questions is None:
+        raise RealgainError(
+            "Give --gain to get a number of questions, or --questions to get a gain."
+        )
+    if questions is not None and not 2 <= questions <= MAX_QUESTIONS:
+        raise RealgainError(f"questions must be from 2 to {MAX_QUESTIONS:,}, not {questions}.")
+    if pages is not None and not 2 <= pages <= (questions or 0):
+        raise RealgainError(
+            f"pages must be from 2 to the number given as --questions, not {pages}."
+        )
+    if variance is not None and not 0 < variance <= 1:
+        raise RealgainError(f"The variance of a pass/fail difference is in (0, 1], not {variance}.")
+    if not 0 < rate < 1 or (variance is None and rate + (gain or 0) > 1):
+        raise RealgainError(f"rate must be above 0, and rate + gain at most 1; rate is {rate:g}.")

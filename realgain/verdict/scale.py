@@ -1,0 +1,81 @@
+"""What kind of number a metric is, and which way is better."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from realgain.errors import RealgainError
+from realgain.verdict.comparison import Kind, Range
+from realgain.verdict.rule import DEFAULT_HARD_STOPS, Rule
+
+SPENT: dict[Kind, str] = {
+    "latency": r"(.*_)?(latency|duration)(_?(s|ms|sec|seconds))?",
+    "cost": r"(.*_)?cost(_?usd)?",
+    "tokens": r"(.*_)?tokens",
+}
+_FAULTS = {"false_refusals", "error_rate", "loss", "perplexity", "wer", "cer", *DEFAULT_HARD_STOPS}
+_FIVE_POINTS = (1.0, 5.0)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`ends` are the scale's own for pass/fail and ratings, and otherwise the values seen."""
+
+    kind: Kind
+    ends: Range
+    lower_is_better: bool
+
+    @property
+    def span(self) -> float | None:
+        return self.ends[1] - self.ends[0] if self.kind in ("pass_fail", "rating") else None
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+
+def scale_of(
+    metric: str, scores: NDArray[np.float64], rule: Rule, declared: Range | None = None
+) -> Scale:
+    """Read a metric's scale from its declaration, its name or its scores, in that order."""
+    values = scores[~np.isnan(scores)]
+    seen = (float(values.min()), float(values.max())) if len(values) else declared or (0.0, 1.0)
+    if not np.isfinite(seen).all():
+        raise RealgainError(f"{metric} has an infinite score. Write null for a failed trial.")
+    lower = metric.lower() in _FAULTS or metric in (*rule.lower_is_better, *rule.hard_stops)
+    whole = bool(np.all(values == np.rint(values)))
+    if declared is not None:
+        if seen[0] < declared[0] or seen[1] > declared[1]:
+            raise RealgainError(
+                f"{metric} runs from {seen[0]:g} to {seen[1]:g}, outside its scale of "
+                f"{declared[0]:g} to {declared[1]:g}. Mend the scale or the scores."
+            )
+        ends = (float(declared[0]), float(declared[1]))
+        return Scale("pass_fail" if whole and ends == (0, 1) else "rating", ends, lower)
+    for kind, pattern in SPENT.items():
+        if re.fullmatch(pattern, metric, re.IGNORECASE):
+            return Scale(kind, seen, lower_is_better=True)
+    if whole and seen[0] >= 0 and seen[1] <= 1:
+        return Scale("pass_fail", (0.0, 1.0), lower)
+    if whole and seen[0] >= _FIVE_POINTS[0] and seen[1] <= _FIVE_POINTS[1]:
+        return Scale("rating", _FIVE_POINTS, lower)
+    return Scale("continuous", seen, lower)
+
+
+def check_amounts(rule: Rule, metric: str, scale: Scale) -> None:
+    """Refuse a threshold that no result could reach: most often 3 written for 3 points."""
+    in_unit_range = scale.kind == "continuous" and scale.ends[0] >= 0 and scale.ends[1] <= 1
+    span = 1.0 if in_unit_range else scale.span
+    amounts = {"min_effect": rule.min_effect, "margin": rule.margin} | {
+        f"the slice {field}:{value}": drop
+        for field, drops in rule.slices.items()
+        for value, drop in drops.items()
+    }
+    for key, amount in amounts.items():
+        if span is not None and amount is not None and amount >= span:
+            raise RealgainError(
+                f"{key} is {amount:g}, but the whole range of {metric} is {span:g}. Give it in "
+                f"the metric's own units: {amount:g}% of the range is {amount * span / 100:g}."
+            )

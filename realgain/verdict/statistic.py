@@ -1,0 +1,92 @@
+"""Statistics that are not means, and so are recomputed on every resample."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from realgain.errors import RealgainError
+from realgain.stats.bootstrap import Floats, Statistic
+from realgain.verdict.pairing import Paired, Rows
+from realgain.verdict.rule import quantile_of
+from realgain.verdict.scale import Scale
+
+Function = Callable[..., float]
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """A function of all an arm's trials: `function(scores)`, or `function(truth, scores)`."""
+
+    name: str
+    function: Function
+    truth: Floats | None
+    # Whether its result is on the metric's own scale, as a median is.
+    on_scale: bool
+
+    def table(self, scores: Floats, rows: Rows) -> Floats:
+        """These questions' scores, with the truth as a last column so that it is drawn along."""
+        return scores if self.truth is None else np.column_stack([scores, self.truth[rows]])
+
+    @property
+    def of_table(self) -> Statistic:
+        def apply(table: Floats) -> float:
+            scores = table if self.truth is None else table[:, :-1]
+            scored = ~np.isnan(scores)
+            if self.truth is None:
+                return float(self.function(scores[scored]))
+            truth = np.broadcast_to(table[:, -1:], scores.shape)
+            return float(self.function(truth[scored], scores[scored]))
+
+        return apply
+
+    def level(self, scores: Floats, rows: Rows) -> float:
+        value = self.of_table(self.table(scores, rows))
+        if not math.isfinite(value):
+            raise RealgainError(f"The statistic {self.name} gave {value}. It must give a number.")
+        return value
+
+
+def pooled_statistic(
+    name: str, function: Function | None, paired: Paired, truth: Floats | None
+) -> Pooled | None:
+    """The statistic that a rule names or a user passes; None for the mean and the win rate."""
+    if function is not None:
+        return Pooled(getattr(function, "__name__", "function"), function, truth, on_scale=False)
+    if name == "f1":
+        if truth is None or paired.scale.kind != "pass_fail" or not np.isin(truth, (0, 1)).all():
+            raise RealgainError(
+                "f1 needs true/false predictions as the metric, and a true/false column of labels "
+                "named by truth (--truth COLUMN). For more classes, pass a function in Python."
+            )
+        return Pooled(name, f1, truth, on_scale=True)
+    if truth is not None:
+        raise RealgainError(f"truth is for f1 or your own function, not for {name}. Leave it out.")
+    if (share := quantile_of(name)) is not None:
+        return Pooled(name, lambda scores: np.quantile(scores, share), None, on_scale=True)
+    return None
+
+
+def f1(truth: Floats, predicted: Floats) -> float:
+    """
+    >>> f1(np.array([1, 1, 0, 0]), np.array([1, 0, 1, 1]))
+    0.4
+    """
+    positives = float(truth.sum() + predicted.sum())
+    return 2 * float(truth @ predicted) / positives if positives else 0.0
+
+
+def as_wins(paired: Paired) -> Paired:
+    """Each arm's share of wins on each question, over all pairs of repeats; a tie is half.
+
+    Comparing the means of repeats instead would favour one arm when their numbers differ.
+    """
+    net, pairs = np.zeros(len(paired.a)), np.zeros(len(paired.a))
+    for repeat in paired.a.T:
+        signs = np.sign(paired.b - repeat[:, None]) * paired.scale.sign
+        net += np.nansum(signs, axis=1)
+        pairs += np.sum(~np.isnan(signs), axis=1)
+    wins = (0.5 + 0.5 * net / np.where(pairs, pairs, np.nan))[:, None]
+    scale = Scale("pass_fail", (0.0, 1.0), lower_is_better=False)
+    return Paired(1 - wins, wins, paired.a_lost, paired.b_lost, paired.clusters, scale)

@@ -1,0 +1,63 @@
+"""What makes two arms unfit to compare, and what the hard stops found."""
+
+import numpy as np
+
+from realgain.verdict.comparison import Check, MetricComparison
+from realgain.verdict.pairing import Pairing
+from realgain.verdict.results import Results
+from realgain.verdict.rule import Rule
+from realgain.verdict.wording import count, some
+
+MAX_LOST = 0.1
+
+
+def not_comparable(a: Results, b: Results) -> str:
+    """Why the arms cannot be compared; empty when they can."""
+    if a.dataset_sha and b.dataset_sha and a.dataset_sha != b.dataset_sha:
+        return (
+            f"The arms ran on different sets (dataset_sha {a.dataset_sha[:12]} and "
+            f"{b.dataset_sha[:12]}). Run both on the same one."
+        )
+    for name in {**a.served, **b.served}:
+        models = sorted({*a.served.get(name, ()), *b.served.get(name, ())})
+        if len(models) > 1:
+            return (
+                f"More than one model answered as {name}: {some(models)}. "
+                "Run `realgain redraw` to measure the baseline again."
+            )
+    return ""
+
+
+def too_many_lost(name: str, metric: MetricComparison, pairing: Pairing) -> str:
+    """Why a metric's errors leave too little to go on; empty when they do not."""
+    for arm, score in ("baseline", metric.baseline_arm), ("candidate", metric.candidate_arm):
+        if score.lost > MAX_LOST * score.trials:
+            return (
+                f"The {arm} lost {score.lost:,} of {count(score.trials, 'trial')} on {name}, "
+                f"more than {MAX_LOST:.0%}. {mend_for_lost(pairing)}"
+            )
+    return ""
+
+
+def mend_for_lost(pairing: Pairing) -> str:
+    if pairing.one_sided:
+        return "Run the missing questions, or cut both arms down to the same ones."
+    return "Retry the trials that failed."
+
+
+def hard_stops(candidate: Results, rule: Rule) -> list[Check]:
+    """One check for each hard stop that the candidate has, on all of its answers."""
+    checks = []
+    for name in rule.hard_stops:
+        if name not in candidate.scores:
+            continue
+        scores = candidate.scores[name]
+        fired = [candidate.ids[row] for row in np.flatnonzero((scores > 0).any(axis=1))]
+        passed: bool | None = not fired
+        text = (
+            f"{name} on {count(len(fired), 'question')}: {some(fired)}" if fired else f"no {name}"
+        )
+        if np.isnan(scores).all():
+            passed, text = None, f"{name} was not checked: the candidate has no score for it"
+        checks.append(Check(name="hard_stop", subject=name, passed=passed, text=text))
+    return checks

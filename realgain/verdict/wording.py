@@ -1,0 +1,74 @@
+"""How numbers and lists are written in every report."""
+
+from collections.abc import Sequence
+
+from realgain.verdict.comparison import Kind, Range
+
+
+def score(value: float | None, kind: Kind) -> str:
+    """An arm's level.
+
+    >>> score(0.7234, "pass_fail"), score(0.000412, "cost"), score(1834.2, "tokens")
+    ('0.72', '0.000412', '1,834')
+    """
+    if value is None:
+        return "n/a"
+    if kind in ("pass_fail", "rating"):
+        # 0.998 must not read as perfect, nor 0.002 as never.
+        near_an_end = kind == "pass_fail" and 0 < min(value, 1 - value) < 0.01
+        return f"{value:.{3 if near_an_end else 2}f}".replace("-", "−")
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}").replace("-", "−")
+
+
+def amount(value: float, kind: Kind) -> str:
+    """The size of a difference: in points for pass/fail."""
+    return _magnitude(value, kind) + _unit(kind)
+
+
+def change(value: float | None, kind: Kind) -> str:
+    """
+    >>> change(-0.049, "pass_fail"), change(0.1, "rating")
+    ('−4.9 pp', '+0.10')
+    """
+    return "n/a" if value is None else _signed(value, kind) + _unit(kind)
+
+
+def change_range(ends: Range | None, kind: Kind) -> str:
+    return "n/a" if ends is None else f"{_signed(ends[0], kind)} … {change(ends[1], kind)}"
+
+
+def score_range(ends: Range, kind: Kind) -> str:
+    return f"{score(ends[0], kind)}–{score(ends[1], kind)}"
+
+
+def p_value(p: float) -> str:
+    """
+    >>> p_value(0.0078125), p_value(1e-9), p_value(1)
+    ('p = 0.0078', 'p < 0.0001', 'p = 1')
+    """
+    return "p < 0.0001" if p < 0.0001 else f"p = {p:.2g}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    shown = ", ".join(name if len(name) <= 40 else name[:39] + "…" for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+
+
+def _unit(kind: Kind) -> str:
+    return " pp" if kind == "pass_fail" else ""
+
+
+def _signed(value: float, kind: Kind) -> str:
+    return ("−" if value < 0 else "+") + _magnitude(value, kind)
+
+
+def _magnitude(value: float, kind: Kind) -> str:
+    size, decimals = (abs(value) * 100, 1) if kind == "pass_fail" else (abs(value), 2)
+    if kind not in ("pass_fail", "rating"):
+        return score(size, kind)
+    # An interval's end just short of 0 decides a verdict, so it never reads as 0.
+    return f"{size:.1g}" if 0 < size < 10**-decimals else f"{size:.{decimals}f}"
