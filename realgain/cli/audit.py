@@ -14,7 +14,8 @@ def audit(
 ) -> None:
     """Set the judge against the labels, and list where they disagree."""
     from realgain.experiment.outcome import Outcome
-    from realgain.report.audit import audit_lines, disagreement_lines, printable
+    from realgain.report.audit import audit_lines, disagreement_lines
+    from realgain.report.terminal import say
 
     audits = Outcome.load(name).comparison.get("audits")
     if not audits:
@@ -23,9 +24,9 @@ def audit(
             "then run the experiment again."
         )
     for title, figures in audits.items():
-        typer.secho(printable(title), bold=True)
+        say(title, style="bold")
         lines = audit_lines(figures)
         if figures["disagreements"]:
             lines += ["", f"Disagreements: {len(figures['disagreements'])}"]
         for line in [*lines, *disagreement_lines(figures), ""]:
-            typer.echo(printable(line))
+            say(line or " ")

@@ -121,7 +121,7 @@ def _export(sheet: Path, blanks: Sequence[Label], scale: tuple[float, float], ru
     typer.echo(f"  realgain label --import {sheet} --rater NAME")
     if written < len(blanks):
         typer.echo(
-            f"{len(blanks) - written} private answers are left out. Label them with `realgain "
+            f"Private answers left out: {len(blanks) - written}. Label them with `realgain "
             "label` after the import: the random sample ends at its first missing label."
         )
 
@@ -168,16 +168,17 @@ def label_by_keyboard(
 
 def _show(blank: Label, place: str, rubric: str) -> None:
     from realgain.judging.sheet import shown_texts
-    from realgain.report.audit import printable
+    from realgain.report.terminal import say
 
-    typer.secho(f"\n\n── {place}: {printable(blank.criterion)} ──", bold=True)
-    typer.secho(printable(rubric), dim=True)
+    typer.echo("\n")
+    say(f"── {place}: {blank.criterion} ──", style="bold")
+    say(rubric, style="dim")
     for heading, text in shown_texts(blank).items():
         if text or heading == "answer":
-            typer.secho(f"\n{heading.capitalize()}", fg="cyan", bold=True)
+            typer.echo()
+            say(heading.capitalize(), style="bold cyan")
             # The margin keeps an answer from passing for a heading or a prompt.
-            for line in text.splitlines() or ["(empty)"]:
-                typer.echo(f"  {printable(line)}")
+            say(*(f"  {line}" for line in text.splitlines() or ["(empty)"]))
 
 
 def _ask(scale: tuple[float, float]) -> bool | float | str | None:
@@ -186,7 +187,7 @@ def _ask(scale: tuple[float, float]) -> bool | float | str | None:
 
     low, high = scale
     one_key = low >= 0 and high <= 9
-    values = "y pass   n fail" if (low, high) == (0, 1) else f"{low:g}–{high:g} score"
+    values = "y pass   n fail" if (low, high) == (0, 1) else f"{low:g}-{high:g} score"
     typer.echo(f"\n{values}   s skip   b back   q quit{'' if one_key else '   (then Enter)'}")
     typer.echo("> ", nl=False)
     while True:

@@ -135,8 +135,3 @@ def _share(measure: Figures) -> str:
 
 def _answers(count: int) -> str:
     return f"{count:,} answer{'' if count == 1 else 's'}"
-
-
-def printable(line: str) -> str:
-    """One line without the characters that a terminal would obey, or that reorder text."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "�", re.sub(r"\s", " ", line))
