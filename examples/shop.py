@@ -1,6 +1,6 @@
 """A small shop assistant to try `answerer=python` and `answerer=http` on. It is not an LLM.
 
-It answers with the sentence or table row of kb/ that shares the most rare words with the question.
+It finds the sentences and table rows of kb/ that share the most rare words with the question.
 
     python examples/shop.py --port 8000 --version v1
 """
@@ -14,9 +14,9 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-# A row such as "Weight: 7.2 kg" does not say which product it is about. Set this to True, and
-# each line is also found by the words of its page's title and its section's heading.
-SEARCH_HEADINGS = False
+# A flaw to mend: the answer is the opening sentence of the right page, not the line that matched.
+# Set this to True, and let realgain measure the edit.
+QUOTE_BEST_LINE = False
 
 
 def words(text: str) -> set[str]:
@@ -34,6 +34,8 @@ def statements(page: str):
         if line.startswith("#"):
             heading = line.lstrip("# ")
             title = title or heading
+        elif not line.strip():
+            continue
         elif not line.startswith("|"):
             for sentence in re.split(r"(?<=[.!?]) ", line):
                 yield sentence, f"{title} {heading}"
@@ -53,7 +55,7 @@ def index() -> tuple[list[tuple[dict, set[str]]], dict[str, float]]:
             continue
         for text, headings in statements(page):
             context = {"text": text, "source": path.relative_to("kb").as_posix()}
-            entries.append((context, words(f"{headings} {text}" if SEARCH_HEADINGS else text)))
+            entries.append((context, words(f"{headings} {text}")))
     if not entries:
         raise FileNotFoundError("kb/ has no pages")
     counts = Counter(word for _, found in entries for word in found)
@@ -64,11 +66,18 @@ def answer(question: str) -> dict:
     entries, rarity = index()
     asked = words(question)
     ranked = sorted(
-        (entry for entry in entries if entry[0]["text"] and entry[1] & asked),
+        (entry for entry in entries if entry[1] & asked),
         key=lambda entry: -math.fsum(rarity[word] for word in entry[1] & asked),
     )
+    if not ranked:
+        return {"answer": "I do not know.", "contexts": []}
     contexts = [context for context, _ in ranked[:5]]
-    return {"answer": contexts[0]["text"] if contexts else "I do not know.", "contexts": contexts}
+    best = contexts[0]
+    opening = next(context for context, _ in entries if context["source"] == best["source"])
+    return {
+        "answer": (best if QUOTE_BEST_LINE else opening)["text"],
+        "contexts": contexts if opening in contexts else [*contexts, opening],
+    }
 
 
 def serve(port: int, version: str) -> None:

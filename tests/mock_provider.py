@@ -181,6 +181,8 @@ class MockProvider:
             return error(401, f"Incorrect API key provided: {key[:6]}****{key[-4:]} ({key})")
         if fault == 429:
             return error(429, "Rate limit reached", **{"Retry-After": self.retry_after})
+        if fault == 307:
+            return error(307, "Moved", Location=str(request.url))
         if isinstance(fault, int):
             return error(fault, {402: "Insufficient Balance", 529: "Overloaded"}.get(fault, "Oops"))
         if fault == "reset":

@@ -10,11 +10,13 @@ import importlib
 import inspect
 import json
 import os
+import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -36,7 +38,7 @@ class WorkingFilesWatch:
 
     def __init__(self, live_root: str, pinned: list[str]) -> None:
         self._live_root = Path(live_root).resolve() if live_root else None
-        realgain = Path(__file__).parents[1]
+        realgain = str(Path(__file__).parents[1])
         allowed = (*pinned, sys.prefix, sys.base_prefix, realgain)
         self._allowed = [Path(folder).resolve() for folder in allowed]
         self._cleared: set[str] = set()
@@ -68,6 +70,9 @@ class Worker:
         self._replies = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if sys.platform != "win32":
+            # A fork of the app that kept the pipe open would hide this process's death.
+            os.register_at_fork(after_in_child=self._replies.close)
         self._watch = watch
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
@@ -90,7 +95,7 @@ class Worker:
         for line in self._requests:
             self._loop.call_soon_threadsafe(self._begin, json.loads(line))
         # The pipe closes when the parent ends, however it ends.
-        os._exit(0)
+        kill(os.getpid())
 
     def _begin(self, request: dict[str, Any]) -> None:
         call = self._loop.create_task(self._respond(request))
@@ -115,6 +120,15 @@ class Worker:
             return await self._function(question, **extra)
         returned = await asyncio.to_thread(self._function, question, **extra)
         return await returned if inspect.isawaitable(returned) else returned
+
+
+def kill(worker_pid: int) -> None:
+    """End a worker and, where it leads a process group, whatever the app has started."""
+    with suppress(ProcessLookupError):
+        if sys.platform == "win32":
+            os.kill(worker_pid, signal.SIGTERM)
+        else:
+            os.killpg(worker_pid, signal.SIGKILL)
 
 
 def _load(target: str) -> Callable[..., Any]:

@@ -98,10 +98,10 @@ class _Process:
         if self.life.done():
             return self.life.result()
         call_id = next(self._ids)
-        outcome = self._waiting[call_id] = asyncio.get_running_loop().create_future()
+        self._waiting[call_id] = asyncio.get_running_loop().create_future()
         call = {"id": call_id, "question": request["question"], "history": request["history"]}
         self._process.stdin.write(orjson.dumps(call) + b"\n")
-        return await outcome
+        return await self._waiting[call_id]
 
     async def _live(self, import_roots: list[Path]) -> Outcome:
         with tempfile.TemporaryFile() as log:
@@ -131,16 +131,15 @@ class _Process:
 
     async def _deliver(self, process: asyncio.subprocess.Process) -> int:
         assert process.stdout is not None
-        try:
+        # Being cancelled is how it is told to stop.
+        with suppress(asyncio.CancelledError, orjson.JSONDecodeError):
             async for line in process.stdout:
                 outcome = orjson.loads(line)
                 waiting = self._waiting.pop(outcome["id"])
                 if not waiting.done():
                     waiting.set_result(outcome)
-        except (asyncio.CancelledError, orjson.JSONDecodeError):
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.communicate()
+        app_worker.kill(process.pid)
+        await process.communicate()
         return await process.wait()
 
 

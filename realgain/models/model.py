@@ -108,9 +108,6 @@ class Model(Endpoint):
         return np.frombuffer(base64.b64decode(reply.text), dtype="<f4").reshape(count, -1)
 
 
-vectors = Model.vectors
-
-
 def pack_vectors(rows: list[list[float]], count: int) -> str:
     """The text of a reply to an embed request: base64 of the float32 matrix."""
     import numpy as np

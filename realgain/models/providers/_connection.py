@@ -3,6 +3,7 @@
 import gc
 import importlib
 import re
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from types import ModuleType
@@ -39,7 +40,9 @@ _MENDS = {
 
 
 def import_sdk(name: str) -> ModuleType:
-    # An SDK defines thousands of classes and no garbage: collecting meanwhile only costs time.
+    if name in sys.modules:
+        return importlib.import_module(name)
+    # An SDK defines thousands of classes that are never garbage: keep the collector off them.
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -47,6 +50,7 @@ def import_sdk(name: str) -> ModuleType:
     except ImportError as error:
         raise RealgainError(f"{error}. Install it: pip install 'realgain[{name}]'") from None
     finally:
+        gc.freeze()
         if collecting:
             gc.enable()
 
@@ -142,10 +146,19 @@ class SdkConnection(ModelConnection[Settings]):
         super().__init__(settings)
         self.sdk = import_sdk(self.sdk_name)
 
+    def headers(self) -> dict[str, str]:
+        return {}
+
     def open_client(self) -> Any:
         import httpx2
 
-        return getattr(self.sdk, self.client_name)(
+        # The SDK's own headers cost CPU on every call, and take in environment variables that
+        # were meant for another server.
+        headers = {"Content-Type": "application/json", "User-Agent": "realgain", **self.headers()}
+        client = type(
+            "Client", (getattr(self.sdk, self.client_name),), {"default_headers": headers}
+        )
+        return client(
             api_key=self.key or NO_KEY,
             base_url=self.settings.base_url,
             max_retries=0,

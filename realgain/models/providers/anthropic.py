@@ -33,6 +33,9 @@ class _Connection(SdkConnection[Anthropic]):
     sdk_name = "anthropic"
     client_name = "AsyncAnthropic"
 
+    def headers(self) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01", "x-api-key": self.key or ""}
+
     async def chat(self, request: Request, seed: int) -> Reply:
         message = await self.post("/v1/messages", self._body(request))
         stop = message.get("stop_reason")

@@ -84,7 +84,9 @@ class _Connection(ModelConnection[Ollama]):
         try:
             response = await self.client._request_raw(method, path, **options)
         except self.sdk.ResponseError as error:
-            raise self.refused(error.status_code, str(error.error), {}) from None
+            # Only the error that this one was raised over still has the headers.
+            refusal = error.__context__.response
+            raise self.refused(refusal.status_code, refusal.text, refusal.headers) from None
         except (httpx.HTTPError, OSError) as error:
             raise self.broken(error) from None
         return orjson.loads(response.content)

@@ -1,5 +1,6 @@
 """OpenAI, and any server that speaks its protocol, such as vLLM."""
 
+import os
 from typing import Any
 
 from realgain.errors import RealgainError
@@ -43,6 +44,12 @@ class _Connection(CompletionsConnection[OpenAI]):
                 "local to true if the server is your own."
             )
         await super().check()
+
+    def headers(self) -> dict[str, str]:
+        if not self.settings.hosted:
+            return {}
+        account = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+        return {header: os.environ[name] for header, name in account.items() if os.getenv(name)}
 
     def chat_body(self, request: Request) -> Json:
         settings = self.settings

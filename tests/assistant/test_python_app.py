@@ -1,0 +1,253 @@
+import asyncio
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+from pydantic import ValidationError
+
+from realgain.assistant.python_app import PythonApp
+from realgain.errors import RealgainError
+from realgain.models.endpoint import CallError, TransientError
+
+HISTORY = [{"role": "user", "content": "Hello"}]
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(textwrap.dedent(text), encoding="utf-8")
+    return root
+
+
+def app_of(root, source, **given):
+    return PythonApp(function="app:answer", root=write(root, {"app.py": source}), **given)
+
+
+def ask(app, *questions, together=False):
+    """Each question's reply, or its CallError."""
+
+    async def one(connection, question):
+        try:
+            return await connection.send({"question": question, "history": HISTORY}, 0)
+        except CallError as error:
+            return error
+
+    async def run():
+        connection = app.connect()
+        try:
+            await connection.check()
+            calls = (one(connection, question) for question in questions)
+            async with asyncio.timeout(20):
+                return await asyncio.gather(*calls) if together else [await c for c in calls]
+        finally:
+            await connection.close()
+
+    return asyncio.run(run())
+
+
+def has_ended(pid):
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(250):
+            if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+                return True
+            time.sleep(0.02)
+        return False
+    return True
+
+
+def answers(replies):
+    return [json.loads(reply.text)["answer"] for reply in replies]
+
+
+def test_a_string_is_an_answer_with_no_contexts_and_no_known_cost(tmp_path):
+    app = app_of(tmp_path, "def answer(q): return q.upper()", snapshot="abc")
+    [reply] = ask(app, "чайник\n\u2028?")
+    assert json.loads(reply.text) == {"answer": "ЧАЙНИК\n\u2028?", "contexts": None}
+    assert (reply.model, app.cost(reply)) == ("abc", None)
+    assert [path.name for path in tmp_path.iterdir()] == ["app.py"]
+
+
+def test_an_async_function_gets_the_history_and_may_return_objects(tmp_path):
+    source = """
+        from pathlib import Path
+        from types import SimpleNamespace as Thing
+
+        async def answer(question, history=None):
+            document = Thing(page_content="c", metadata={"source": Path("c.md"), 1: object()})
+            contexts = ["a", {"text": "b", "source": "b.md"}, document]
+            return Thing(answer=history[0]["content"], contexts=contexts, cost_usd=0.25)
+    """
+    app = app_of(tmp_path, source)
+    [reply] = ask(app, "?")
+    assert json.loads(reply.text) == {
+        "answer": "Hello",
+        "contexts": [
+            {"text": "a", "source": None},
+            {"text": "b", "source": "b.md"},
+            {"text": "c", "source": "c.md"},
+        ],
+    }
+    assert app.cost(reply) == 0.25
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import threading; b = threading.Barrier(64)\ndef answer(q): b.wait(10); return q",
+        "import asyncio; b = asyncio.Barrier(64)\nasync def answer(q): await b.wait(); return q",
+    ],
+)
+def test_calls_run_at_once_and_each_gets_its_own_answer(tmp_path, source):
+    questions = [str(number) for number in range(64)]
+    assert answers(ask(app_of(tmp_path, source), *questions, together=True)) == questions
+
+
+def test_the_apps_own_input_and_output_stay_out_of_the_protocol(tmp_path):
+    source = """
+        import os, sys
+        print("loading")
+        def answer(question):
+            os.write(1, b'{"id": 1, "returned": "printed"}\\n')
+            print("x" * 200_000, file=sys.stderr)
+            return question + sys.stdin.read()
+    """
+    assert answers(ask(app_of(tmp_path, source), "a", "b")) == ["a", "b"]
+
+
+def test_an_exception_is_transient_says_where_and_hides_keys(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "sk-Zq81LmNvT4xWb7Rc")
+    source = "import os\ndef answer(q): raise ValueError('bad ' + os.environ['SHOP_API_KEY'])"
+    [error] = ask(app_of(tmp_path, source), "?")
+    assert isinstance(error, TransientError)
+    assert str(error).endswith("ValueError: bad [key] (app.py:2)")
+
+
+def test_a_worker_that_dies_is_restarted(tmp_path):
+    app = app_of(tmp_path, "import os\ndef answer(q): return os._exit(9) if q == 'die' else q")
+    death, reply = ask(app, "die", "again")
+    assert isinstance(death, TransientError)
+    assert "code 9" in str(death)
+    assert answers([reply]) == ["again"]
+
+
+def test_processes_that_the_app_started_end_with_it(tmp_path):
+    source = """
+        import os, time
+        def answer(question):
+            if question == "die":
+                os._exit(9)
+            return str(os.fork() or time.sleep(60))
+    """
+    first, death, second = ask(app_of(tmp_path, source), "fork", "die", "fork")
+    assert "code 9" in str(death)
+    assert all(has_ended(int(pid)) for pid in answers([first, second]))
+
+
+def test_a_huge_reply_fails_alone(tmp_path):
+    huge, fine = ask(app_of(tmp_path, "def answer(q): return 'x' * int(q)"), "9000000", "1")
+    assert "over 8 MB" in str(huge)
+    assert answers([fine]) == ["x"]
+
+
+def test_one_unreadable_reply_is_an_error_and_only_such_replies_stop_the_run(tmp_path):
+    app = app_of(tmp_path, "def answer(q): return {q: 'Yes'}")
+    assert [type(error) for error in ask(app, "answer", *["result"] * 6)[1:]] == [CallError] * 6
+    with pytest.raises(RealgainError, match=r'no text at "answer" \(it has result\)'):
+        ask(app, *["result"] * 6)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("import prompts", "No module named 'prompts'"),
+        ("def answer(q): import prompts", "No module named 'prompts'"),
+        ("def reply(q): pass", "no attribute 'answer'"),
+        ("import os; os._exit(3)", "code 3"),
+    ],
+)
+def test_an_app_that_cannot_be_imported_stops_the_run(tmp_path, source, cause):
+    with pytest.raises(RealgainError, match=f"{cause}.*add it to answerer.files"):
+        ask(app_of(tmp_path, source), "?")
+
+
+def test_an_import_that_never_ends_stops_the_run(tmp_path):
+    with pytest.raises(RealgainError, match="not imported within"):
+        ask(app_of(tmp_path, "import time; time.sleep(60)", timeout_s=0.3))
+
+
+@pytest.mark.parametrize(
+    "source", ["import prompts\ndef answer(q): return q", "def answer(q): import prompts; return q"]
+)
+def test_a_module_from_the_working_files_is_refused(tmp_path, monkeypatch, source):
+    live = write(tmp_path / "live", {"prompts.py": ""})
+    monkeypatch.setenv("PYTHONPATH", str(live))
+    with pytest.raises(RealgainError, match=r"loads prompts.py from the working files"):
+        ask(app_of(tmp_path / "copy", source, live_root=live), "?")
+
+
+def test_each_version_reads_its_own_code_and_data_though_the_app_is_installed(
+    tmp_path, monkeypatch
+):
+    def version(name):
+        source = f"def answer(q): return '{name} ' + open('data/fact', encoding='utf-8').read()"
+        files = {"src/shop/__init__.py": "", "src/shop/main.py": source, "data/fact": name}
+        return write(tmp_path / name, files)
+
+    live = version("live")
+    monkeypatch.setenv("PYTHONPATH", str(live / "src"))
+    for name, files in {"old": ["src/shop/", "data"], "new": ["src", "data"]}.items():
+        app = PythonApp(
+            function="shop.main:answer", files=files, root=version(name), live_root=live
+        )
+        assert answers(ask(app, "?")) == [f"{name} {name}"]
+
+
+def test_the_worker_ends_when_its_parent_is_killed(tmp_path):
+    write(tmp_path, {"app.py": "import time\ndef answer(q): time.sleep(60)"})
+    script = """
+        import asyncio
+        from realgain.assistant.python_app import PythonApp
+
+        async def run():
+            connection = PythonApp(function="app:answer").connect()
+            await connection.check()
+            print(flush=True)
+            await connection.send({"question": "?", "history": []}, 0)
+        asyncio.run(run())
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        [worker] = psutil.Process(parent.pid).children()
+        parent.kill()
+    assert has_ended(worker.pid)
+
+
+@pytest.mark.parametrize(
+    ("file", "path"),
+    [("app.py", "app.py"), ("app/main.py", "app"), ("src/app/main.py", "src/app")],
+)
+def test_with_no_files_listed_the_app_is_its_top_module(tmp_path, file, path):
+    app = PythonApp(function="app.main:answer")
+    with pytest.raises(RealgainError, match=r"answerer\.files"):
+        app.paths(tmp_path)
+    assert app.paths(write(tmp_path, {file: ""})) == [path]
+
+
+def test_the_identity_follows_the_files_and_not_where_they_are():
+    def identity(**given):
+        return PythonApp(function="app:answer", **given).identity()
+
+    assert identity(snapshot="a", root="x", live_root="y") == identity(snapshot="a")
+    assert identity(snapshot="a") != identity(snapshot="b")
+
+
+@pytest.mark.parametrize("function", [None, "app.answer", "app/main.py:answer", "app.py:answer"])
+def test_a_misnamed_function_is_shown_the_form(function):
+    with pytest.raises(ValidationError, match="MODULE:FUNCTION"):
+        PythonApp(function=function)
