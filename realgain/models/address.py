@@ -6,13 +6,14 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
+from pydantic import BeforeValidator
 
 _SECRET_PARAMETER = re.compile(r"(key|token|secret|password|auth|sig|signature)=", re.IGNORECASE)
 _CONNECT_TIMEOUT_S = 5
 
 
-def _usable(url: str) -> str:
+def _usable(given: object) -> str:
+    url = str(given)
     parts = urlsplit(url)
     if "@" in url.partition("?")[0] or _SECRET_PARAMETER.search(parts.query):
         raise ValueError(
@@ -29,7 +30,7 @@ def _usable(url: str) -> str:
     return url
 
 
-Url = Annotated[str, AfterValidator(_usable)]
+Url = Annotated[str, BeforeValidator(_usable)]
 
 
 def is_private(url: str) -> bool:

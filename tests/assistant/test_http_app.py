@@ -95,6 +95,11 @@ def test_a_version_is_required(given):
         HttpApp(url="http://127.0.0.1:8000", **given)
 
 
+def test_the_presets_empty_url_is_shown_the_form():
+    with pytest.raises(ValidationError, match="give a whole URL"):
+        HttpApp(url=None, version=1)
+
+
 def test_an_app_is_remote_unless_its_address_is_private_or_it_is_declared_local():
     assert not HttpApp(url="http://127.0.0.1:8000", version=1).remote
     assert HttpApp(url="https://shop.example", version=1).remote
