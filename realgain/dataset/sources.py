@@ -19,7 +19,7 @@ _SCHEME = re.compile(r"^https?://(www\.)?")
 
 def resolve_sources(questions: Iterable[Question], pages: Iterable[Page]) -> list[Question]:
     """Rewrite each source as its page's path. `pages` may hold a path more than once."""
-    index = _PageIndex(pages)
+    index = PageIndex(pages)
     resolved = []
     for question in questions:
         paths = [path for source in question.source_urls for path in index.paths(source, question)]
@@ -40,15 +40,17 @@ def _tails(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-class _PageIndex:
+class PageIndex:
+    """Pages by every name that people and apps give them."""
+
     def __init__(self, pages: Iterable[Page]) -> None:
-        self.urls: dict[str, str | None] = {}
+        self.pages: dict[str, Page] = {}
         self.by_url: defaultdict[str, set[str]] = defaultdict(set)
         self.by_path: defaultdict[str, set[str]] = defaultdict(set)
         self.by_tail: defaultdict[str, set[str]] = defaultdict(set)
         self.folders: set[str] = set()
         for page in pages:
-            self.urls[page.path] = page.url or self.urls.get(page.path)
+            self.pages[page.path] = page
             if page.url:
                 self.by_url[_fold(page.url)].add(page.path)
             path = _fold(page.path)
@@ -58,8 +60,19 @@ class _PageIndex:
                 for tail in _tails(name)[1:]:
                     self.by_tail[tail].add(page.path)
 
+    @staticmethod
+    def pages_named(sources: Iterable[str]) -> list[Page]:
+        """Empty pages that stand for a set's sources where there is no knowledge base."""
+        return [Page(path=source, title=source, text="") for source in dict.fromkeys(sources)]
+
+    def page(self, source: str) -> Page | None:
+        """The one page that a name means, if there is exactly one."""
+        found = {source} if source in self.pages else self._matches(source)
+        return self.pages[min(found)] if len(found) == 1 else None
+
     def paths(self, source: str, question: Question) -> list[str]:
-        if source in self.urls:
+        """The pages that a question's source means; anything in doubt is an error."""
+        if source in self.pages:
             return [source]
         found = self._matches(source)
         if len(found) == 1:
@@ -101,7 +114,9 @@ class _PageIndex:
                 break
             if is_url and tail in self.by_url:  # a permalink, which has no host
                 return self.by_url[tail]
-            if found := {p for p in self.by_path.get(tail, ()) if not (is_url and self.urls[p])}:
+            if found := {
+                p for p in self.by_path.get(tail, ()) if not (is_url and self.pages[p].url)
+            }:
                 return found
         return set()
 

@@ -112,7 +112,8 @@ def read_json(path: Path, limit: int = MAX_ROWS) -> Json:
     del text
     lines = [number for number, line in enumerate(texts, 1) if line and not line.isspace()]
     check_length(str(path), len(lines), limit)
-    return Json([parse_json(texts[line - 1], str(path), line) for line in lines], lines)
+    source = str(path)
+    return Json([parse_json(texts[line - 1], source, line) for line in lines], lines)
 
 
 def parse_json(text: str, source: str, line: int = 1) -> Any:

@@ -17,6 +17,10 @@ Grid = Sequence[Sequence[Any]]
 HEADER_WITHIN = 50
 
 
+class NoSuchSheet(RealgainError):
+    pass
+
+
 class _Header(NamedTuple):
     known_names: int
     width: int
@@ -60,7 +64,7 @@ def read_workbook(path: Path, sheet: str | None, headers: set[str]) -> Table:
         with CalamineWorkbook.from_path(path) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             if sheet and sheet not in names:
-                raise RealgainError(f'{path}: no sheet "{sheet}". It has: {", ".join(names)}.')
+                raise NoSuchSheet(f'{path}: no sheet "{sheet}". It has: {", ".join(names)}.')
             sheets = {
                 name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
                 for name in ([sheet] if sheet else names)

@@ -1,7 +1,7 @@
 """A table in memory, which remembers where each row came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -33,10 +33,10 @@ class Table:
         check_width(source, len(keys))
         table = cls(source, {}, {}, lines or range(1, len(records) + 1), lines is not None)
         for key in keys:
-            table._add(key, [record.get(key, ABSENT) for record in records])
+            table.add(key, [record.get(key, ABSENT) for record in records])
         return table
 
-    def _add(self, key: str, cells: list[Any]) -> None:
+    def add(self, key: str, cells: list[Any]) -> None:
         name = fold_header(key)
         for index, cell in enumerate(self.columns.get(name, ())):
             if cells[index] is ABSENT:
@@ -58,6 +58,10 @@ class Table:
             {name: cell for name, cell in zip(self.columns, row, strict=True) if cell is not ABSENT}
             for row in zip(*self.columns.values(), strict=True)
         ]
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, columns={**columns}, positions=[self.positions[row] for row in rows])
 
     def where(self, index: int) -> str:
         """A row's place, for a message: "eval/golden.jsonl:41"."""

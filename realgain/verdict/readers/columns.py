@@ -1,0 +1,125 @@
+"""A column of results as numbers or as labels. Each distinct cell is parsed once."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from realgain.errors import RealgainError
+from realgain.tables import (
+    ABSENT,
+    Table,
+    cell_text,
+    decimal_mark,
+    is_blank,
+    parse_id,
+    parse_number,
+    parse_truth,
+)
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Codes = NDArray[np.intp]
+
+# Cells that are looked at before a column is taken for text.
+SAMPLE = 200
+
+
+class Labels(NamedTuple):
+    """Row i holds `names[codes[i]]`."""
+
+    names: list[str]
+    codes: Codes
+
+
+def labels_of(cells: Sequence[Any], parse: Callable[[Any], str] = parse_id) -> Labels:
+    try:
+        distinct = dict.fromkeys(cells)
+    except TypeError:  # a list or an object in a cell
+        cells = list(map(cell_text, cells))
+        distinct = dict.fromkeys(cells)
+    code_of: dict[str, int] = {}
+    codes = {cell: code_of.setdefault(parse(cell), len(code_of)) for cell in distinct}
+    return Labels(list(code_of), np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)))
+
+
+def absent(cells: Sequence[Any]) -> Flags:
+    return np.array([cell is ABSENT for cell in cells], dtype=bool)
+
+
+def scores_of(table: Table, name: str, failed: Flags) -> Floats | None:
+    """A column's numbers, with NaN for no value; None if it is not a column of numbers."""
+    cells = table.columns[name]
+    kinds = set(map(type, cells))
+    if kinds & {list, dict}:
+        return None
+    if kinds <= {int, float, bool, NoneType, type(ABSENT)}:
+        if type(ABSENT) in kinds:
+            cells = [None if cell is ABSENT else cell for cell in cells]
+        scores: Floats | None = np.array(cells, dtype=np.float64)
+    else:
+        scores = _plain_numbers(cells)
+        if scores is None:
+            scores = _written_numbers(table, name, failed)
+    if scores is not None and (infinite := np.flatnonzero(np.isinf(scores) & ~failed)).size:
+        raise RealgainError(
+            f"{table.where(int(infinite[0]))}: {table.spelling[name]} is infinite. "
+            "Leave it empty if the trial failed."
+        )
+    return scores
+
+
+def _plain_numbers(cells: Sequence[Any]) -> Floats | None:
+    with suppress(ValueError, TypeError):
+        return np.array([cell if cell != "" else "nan" for cell in cells], dtype=np.float64)
+    return None
+
+
+def _written_numbers(table: Table, name: str, failed: Flags) -> Floats | None:
+    cells = table.columns[name]
+    opening = [cell for cell in cells[:SAMPLE] if not is_blank(cell)]
+    if len(opening) > SAMPLE / 2 and not any(_looks_like_score(cell) for cell in opening):
+        return None
+    distinct = dict.fromkeys(cells)
+    decimal = decimal_mark(distinct) or (table.decimal if _has_comma(distinct) else None)
+    values = {cell: _score(cell, decimal) for cell in distinct}
+    scores = np.array(list(map(values.__getitem__, cells)), dtype=np.float64)
+    strays = {cell for cell, value in values.items() if value is None}
+    if not strays:
+        return scores
+    # What stands in the row of a failed trial is no score anyway.
+    rows = [row for row, cell in enumerate(cells) if cell in strays and not failed[row]]
+    numbers = int((~np.isnan(scores)).sum())
+    if not rows:
+        return scores if numbers else None
+    where, cell = table.where(rows[0]), cell_text(cells[rows[0]])
+    if (as_decimal := parse_number(cell, ",")) is not None:
+        raise RealgainError(
+            f'{where}: {table.spelling[name]} is "{cell}", which could be {as_decimal:g} or '
+            f"{as_decimal * 1000:g}. Write numbers with a decimal point and no thousands mark."
+        )
+    if numbers < len(rows):
+        return None
+    raise RealgainError(
+        f'{where}: {table.spelling[name]} is "{cell[:60]}", and the other rows hold scores. Write '
+        "a number or true/false, or leave it empty if the trial failed."
+    )
+
+
+def _has_comma(cells: dict[Any, None]) -> bool:
+    return any(isinstance(cell, str) and "," in cell for cell in cells)
+
+
+def _looks_like_score(cell: Any) -> bool:
+    return _score(cell, ",") is not None
+
+
+def _score(cell: Any, decimal: str | None) -> float | None:
+    if is_blank(cell):
+        return math.nan
+    number = parse_number(cell, decimal)
+    return parse_truth(cell) if number is None else number

@@ -1,0 +1,47 @@
+"""DeepEval's test runs. Cases pair on their input, since their names are mostly numbered."""
+
+from pathlib import Path
+from typing import Any
+
+from realgain.verdict.readers.samples import Arm, Sample
+
+TOOL = "DeepEval"
+WITHOUT_ROWS = "Pass a test run that has test cases."
+
+
+def recognises(path: Path, document: Any) -> bool:
+    return isinstance(document, dict) and bool(document.keys() & {"testRunData", "testCases"})
+
+
+def read(path: Path, document: Any) -> list[Arm]:
+    run = document.get("testRunData", document)
+    cases = [*(run.get("testCases") or ()), *(run.get("conversationalTestCases") or ())]
+    cases.sort(key=lambda case: case.get("order") or 0)
+    metrics = [metric for case in cases for metric in case.get("metricsData") or ()]
+    notes = [
+        f'{path}: DeepEval passes "{name}" when it is low. Name it under lower_is_better.'
+        for name in sorted({metric["name"] for metric in metrics if _passes_when_low(metric)})
+    ]
+    return [Arm(path.name, [_sample(case) for case in cases], notes)]
+
+
+def _sample(case: dict[str, Any]) -> Sample:
+    metrics = case.get("metricsData") or ()
+    scores = {m["name"]: None if m.get("error") else m.get("score") for m in metrics}
+    # DeepEval fails a case whose judge broke; here that is lost, not failed.
+    scores["success"] = None if None in scores.values() else case.get("success")
+    return Sample(
+        scores,
+        question=case.get("input") or case.get("scenario") or case["name"],
+        reference=case.get("expectedOutput"),
+        answer=case.get("actualOutput"),
+        explanations={m["name"]: m.get("error") or m.get("reason") for m in metrics},
+        fields=case.get("additionalMetadata") or case.get("metadata") or {},
+    )
+
+
+def _passes_when_low(metric: dict[str, Any]) -> bool:
+    score, threshold = metric.get("score"), metric.get("threshold")
+    if score is None or threshold is None or score == threshold or metric.get("error"):
+        return False
+    return bool(metric.get("success") == (score < threshold))
