@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.servers"]
+pytest_plugins = ["tests.servers", "tests.projects"]
 
 SHARED_DATA = Path(__file__).resolve().parents[1] / "shared" / "data"
 

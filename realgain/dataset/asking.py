@@ -1,10 +1,11 @@
 """How generation and the ambiguity check reach a model, whichever one it is."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import orjson
+
+from realgain.models.workers import work_through
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -58,19 +59,11 @@ def clip(text: str, size: int) -> str:
 
 
 async def map_bounded(work: Callable[[Item], Awaitable[T]], items: Sequence[Item]) -> list[T]:
-    """`work` on every item, in their order. The first exception stops the rest and is raised."""
+    """`work` on every item, with the results in their order."""
     results: dict[int, T] = {}
-    waiting = enumerate(items)
 
-    async def worker() -> None:
-        for index, item in waiting:
-            results[index] = await work(item)
+    async def do(index: int) -> None:
+        results[index] = await work(items[index])
 
-    workers = [asyncio.create_task(worker()) for _ in range(min(_TASKS_AT_ONCE, len(items)))]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for task in workers:
-            task.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)
+    await work_through(range(len(items)), do, _TASKS_AT_ONCE)
     return [results[index] for index in range(len(items))]

@@ -7,6 +7,10 @@ from realgain.errors import RealgainError
 from realgain.models.store import Spending
 
 
+class BudgetError(RealgainError):
+    """The run stopped cleanly, and a higher budget resumes it."""
+
+
 class Budget:
     """Counts over all of an experiment's stages and reruns, so only raising it resumes."""
 
@@ -15,20 +19,23 @@ class Budget:
         self.spent = spent
         self._in_flight = 0
 
-    @contextmanager
-    def reserved(self) -> Iterator[None]:
-        """Make room for one more call, priced at the average so far, or stop the run."""
+    def check(self) -> None:
+        """Stop the run unless there is room for one more call, priced at the average so far."""
         if self.limit_usd == 0:
-            raise RealgainError(
+            raise BudgetError(
                 "budget_usd=0 is a preview, so no call was made. Raise it to run the experiment."
             )
         average = self.spent.usd / max(1, self.spent.calls)
         expected = self.spent.usd + (self._in_flight + 1) * average
         if self.limit_usd is not None and expected > self.limit_usd:
-            raise RealgainError(
+            raise BudgetError(
                 f"Stopped at budget_usd={self.limit_usd:g}. Every reply so far is stored: run "
-                "the same command with a higher -S budget_usd=… to pay for the rest."
+                "again with a higher budget_usd to pay for the rest."
             )
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        self.check()
         self._in_flight += 1
         try:
             yield

@@ -33,16 +33,22 @@ class Forecast:
         self._store = store
         self._seen: set[str] = set()
 
-    async def make(self, call: Call[T]) -> Answered[T]:
+    def count(self, call: Call[T]) -> tuple[str, Reply | None]:
         key = call.line.key(call.request, call.repeat, call.draw)
-        first_time = key not in self._seen
-        self._seen.add(key)
-        if reply := self._store.reply(key):
-            self.stored += first_time
+        reply = self._store.reply(key)
+        if key not in self._seen:
+            self._seen.add(key)
+            if reply:
+                self.stored += 1
+            else:
+                self.needs[call.line].calls += 1
+                self.needs[call.line].input_bytes += len(orjson.dumps(call.request))
+        return key, reply
+
+    async def make(self, call: Call[T]) -> Answered[T]:
+        key, reply = self.count(call)
+        if reply:
             return Answered(key, reply, call.parse(reply))
-        if first_time:
-            self.needs[call.line].calls += 1
-            self.needs[call.line].input_bytes += len(orjson.dumps(call.request))
         if call.stand_in is None:
             raise CallError("not stored")
         return Answered(key, Reply("", ""), call.stand_in(key))
@@ -51,17 +57,18 @@ class Forecast:
     def calls(self) -> int:
         return sum(need.calls for need in self.needs.values())
 
-    def cost_usd(self, at: float) -> float | None:
-        costs = [
-            line.endpoint.cost(
-                Reply(
-                    text="{}",
-                    model="",
-                    input_tokens=need.input_bytes // BYTES_A_TOKEN,
-                    output_tokens=need.calls * ASSUMED_OUTPUT_TOKENS,
-                    at=at,
-                )
+    def cost_usd(self, at: float) -> tuple[float, list[str]]:
+        """The cost of the calls that have a price, and the names of the endpoints with none."""
+        total, unpriced = 0.0, set()
+        for line, need in self.needs.items():
+            usage = Reply(
+                text="{}",
+                model="",
+                input_tokens=need.input_bytes // BYTES_A_TOKEN,
+                output_tokens=need.calls * ASSUMED_OUTPUT_TOKENS,
+                at=at,
             )
-            for line, need in self.needs.items()
-        ]
-        return None if None in costs else sum(cost or 0.0 for cost in costs)
+            if (cost := line.endpoint.cost(usage)) is None:
+                unpriced.add(line.endpoint.name)
+            total += cost or 0.0
+        return total, sorted(unpriced)

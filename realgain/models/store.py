@@ -27,6 +27,14 @@ CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB)
 """
 
 
+def reply_record(reply: Reply) -> dict[str, Any]:
+    return dict(zip(_REPLY_FIELDS, _reply_values(reply), strict=True))
+
+
+def reply_from(record: dict[str, Any]) -> Reply:
+    return Reply(*(record[name] for name in _REPLY_FIELDS))
+
+
 @dataclass(slots=True)
 class Spending:
     calls: int = 0
@@ -50,7 +58,11 @@ class CallStore:
 
     def reply(self, key: str) -> Reply | None:
         row = self._database.execute(_SELECT, (key,)).fetchone()
-        return row and Reply(*row)
+        if row is None:
+            return None
+        reply = Reply(*row)
+        reply.cut_off = bool(reply.cut_off)
+        return reply
 
     def save(self, account: str, key: str | None, reply: Reply) -> asyncio.Future[Reply]:
         """Charge a reply to an account and, given a key, keep it.
@@ -100,8 +112,11 @@ class CallStore:
         return Spending(*(self._database.execute(query, (account,)).fetchone() or ()))
 
     def note(self, key: str) -> Any:
+        return orjson.loads(self.note_json(key) or b"null")
+
+    def note_json(self, key: str) -> bytes | None:
         row = self._database.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
-        return row and orjson.loads(row[0])
+        return row[0] if row else None
 
     def keep_notes(self, notes: Iterable[tuple[str, object]]) -> None:
         with self._database:

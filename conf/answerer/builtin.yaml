@@ -1,0 +1,3 @@
+# Picks a sentence from the passages. Not an LLM.
+provider: builtin
+temperature: 0.7

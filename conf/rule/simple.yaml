@@ -1,0 +1,2 @@
+# The textbook rule, for those who registered it.
+preset: simple

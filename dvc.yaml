@@ -1,0 +1,68 @@
+stages:
+  register:
+    desc: Check the config, and record the hypothesis and the rule before any call.
+    cmd: python -m stages.register
+    always_changed: true
+    outs:
+      - eval/plan.json:
+          cache: false
+
+  generate:
+    desc: Read, extend and split the golden set.
+    cmd: python -m stages.generate
+    # It also writes eval/questions.json, which may be private and so is kept out of DVC.
+    always_changed: true
+    deps:
+      - eval/plan.json
+    outs:
+      - eval/dataset.json:
+          cache: false
+
+  run:
+    foreach: ${pipeline.runs}
+    do:
+      desc: Retrieve, answer and judge one repeat of both arms.
+      cmd: python -m stages.run ${key}
+      deps:
+        - eval/plan.json
+        - ${item}
+      outs:
+        - eval/runs/baseline/${key}
+        - eval/runs/candidate/${key}
+
+  aggregate:
+    desc: Gather the repeats into per-question and per-run means.
+    cmd: python -m stages.aggregate
+    deps:
+      - eval/plan.json
+      - eval/runs/baseline/${repeats}
+      - eval/runs/candidate/${repeats}
+    outs:
+      - eval/scores.json
+
+  compare:
+    desc: Decide whether the candidate beats the baseline.
+    cmd: python -m stages.compare
+    # Every try is printed and counted, also one whose runs were all cached.
+    always_changed: true
+    deps:
+      - eval/scores.json
+    outs:
+      - eval/comparison.json:
+          cache: false
+    metrics:
+      - eval/metrics.json:
+          cache: false
+    plots:
+      - eval/runs.csv:
+          cache: false
+          x: repeat
+          y: candidate
+          title: The candidate's primary score in each repeat
+
+  holdout:
+    desc: Confirm the nominated candidate, once. Acts only under `dvc repro holdout`.
+    cmd: python -m stages.holdout
+    always_changed: true
+    deps:
+      - eval/comparison.json

@@ -1,0 +1,88 @@
+"""Asks the assistant under test one question."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any, ClassVar, NotRequired, TypedDict
+
+import orjson
+from pydantic import Field
+
+from realgain.assistant.extractive import extract_answer
+from realgain.assistant.http_app import HttpApp
+from realgain.assistant.python_app import PythonApp
+from realgain.assistant.refusal import refusal_for
+from realgain.assistant.retrieval import search_query
+from realgain.dataset.question import Question
+from realgain.models.endpoint import Endpoint, Reply, Request
+from realgain.models.local_rule import LocalRule
+from realgain.models.model import Model
+from realgain.models.role import Role
+
+
+class Context(TypedDict):
+    text: str
+    source: str | None
+    archived: NotRequired[bool]
+    private: NotRequired[bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    # Only a user's app reports its own.
+    contexts: list[Context] | None = None
+
+
+class Extractive(LocalRule):
+    temperature: float = Field(default=0.0, ge=0)
+
+    def reply(self, request: Request, seed: int) -> str:
+        found = extract_answer(
+            request["question"], request["passages"], temperature=self.temperature, seed=seed
+        )
+        return refusal_for(request["question"]) if found is None else found
+
+
+class Answerer(Role):
+    others: ClassVar[dict[str, type[Endpoint]]] = {
+        "builtin": Extractive,
+        "http": HttpApp,
+        "python": PythonApp,
+    }
+
+    prompt: str = ""
+
+    @property
+    def is_app(self) -> bool:
+        """A user's app does its own retrieval and prompting."""
+        return isinstance(self.endpoint, HttpApp | PythonApp)
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() if isinstance(self.endpoint, Model) else self.endpoint.identity()
+
+    def request(self, question: Question, contexts: list[Context]) -> Request:
+        if self.is_app:
+            return {"question": question.question, "history": question.history}
+        passages = [context["text"] for context in contexts]
+        if isinstance(self.endpoint, Extractive):
+            return {"question": search_query(question), "passages": passages}
+        turn = "\n\n".join([*map(_quoted, passages), question.question])
+        system = [{"role": "system", "content": self.prompt}] if self.prompt else []
+        return {"messages": [*system, *question.history, {"role": "user", "content": turn}]}
+
+    def parse(self, reply: Reply) -> Answer:
+        if self.is_app:
+            said = orjson.loads(reply.text)
+            return Answer(said["answer"], said["contexts"])
+        if not reply.text.strip():
+            raise ValueError(
+                "the answer was cut off before it began; raise answerer.max_tokens"
+                if reply.cut_off
+                else "the answer was empty"
+            )
+        return Answer(reply.text.strip())
+
+
+def _quoted(passage: str) -> str:
+    closing = "</passage"
+    return f"<passage>\n{passage.replace(closing, escape(closing))}\n</passage>"

@@ -1,0 +1,38 @@
+"""How every command and stage starts, speaks and ends."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+
+from realgain.errors import RealgainError
+from realgain.printable import printable
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def run(main: Callable[[], object]) -> None:
+    # The arrays are small, and a pool of spinning BLAS threads only burns CPU.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    notices = logging.getLogger("realgain")
+    notices.addHandler(_Notices())
+    notices.setLevel(logging.INFO)
+    notices.propagate = False
+    try:
+        main()
+    except RealgainError as error:
+        print(printable(str(error)), file=sys.stderr)
+        raise SystemExit(BAD_INPUT) from None
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None

@@ -1,0 +1,26 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import typer
+
+from realgain.cli.audit import audit
+from realgain.cli.compare import compare
+from realgain.cli.entry import run
+from realgain.cli.label import label
+from realgain.cli.power import power
+from realgain.cli.project import init, nominate, promote, redraw
+from realgain.cli.show import show
+from realgain.cli.table import table
+
+app = typer.Typer(
+    help="Tells whether a change to an LLM assistant is a real gain or noise.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (init, compare, show, table, power, label, audit, nominate, promote, redraw):
+    app.command()(command)
+
+
+def main() -> None:
+    run(app)

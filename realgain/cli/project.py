@@ -1,0 +1,64 @@
+"""The commands that make a project and move it on."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from realgain.cli.entry import say
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(),
+    kb: Annotated[
+        Path | None, typer.Option(help="Your pages.", exists=True, file_okay=False)
+    ] = None,
+    golden: Annotated[Path | None, typer.Option(help="Your questions.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("-S", metavar="KEY=VALUE", help="Set the baseline.")
+    ] = None,
+) -> None:
+    """Make a committed project. With no pages and no questions, it holds the demo shop."""
+    from realgain.experiment import scaffold
+
+    scaffold.init(folder, kb, golden, overrides or [])
+    there = "" if folder.resolve() == Path.cwd() else f"cd {folder} && "
+    say(f"The project is committed. Next: {there}dvc exp run")
+
+
+def nominate(
+    names: Annotated[list[str], typer.Argument(help="Experiments, or `baseline`.")],
+    against: Annotated[
+        str | None,
+        typer.Option(help="The control. Default: the last baseline that a holdout confirmed."),
+    ] = None,
+) -> None:
+    """Name the candidates that `dvc repro holdout` will confirm."""
+    from realgain.experiment import nomination
+    from realgain.experiment.project import Project
+
+    nomination.nominate(Project.find(), names, against)
+
+
+def promote(
+    name: Annotated[
+        str | None,
+        typer.Argument(help="An experiment. Without one, the working files are pinned."),
+    ] = None,
+) -> None:
+    """Make a candidate the baseline, and commit that."""
+    from realgain.experiment import promotion
+    from realgain.experiment.project import Project
+
+    if name is None:
+        promotion.pin_working_files(Project.find())
+    else:
+        promotion.promote(Project.find(), name)
+
+
+def redraw() -> None:
+    """Draw the baseline again, for when a provider has swapped the model behind a name."""
+    from realgain.experiment import promotion
+    from realgain.experiment.project import Project
+
+    promotion.redraw(Project.find())

@@ -1,0 +1,36 @@
+"""`realgain show`: the answers behind a verdict."""
+
+from typing import Annotated
+
+import typer
+
+from realgain.cli.entry import say
+from realgain.errors import RealgainError
+
+
+def show(
+    name: Annotated[
+        str | None,
+        typer.Argument(help="An experiment, or `holdout`. Default: the workspace's run."),
+    ] = None,
+    question: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="One question, in full.")
+    ] = None,
+) -> None:
+    """Print the questions that flipped or flicker, with both answers and the judge's reason."""
+    from realgain.experiment.outcome import Outcome
+    from realgain.report.answers import moved_questions, one_question
+
+    try:
+        outcome = Outcome.load(name)
+    except RealgainError:
+        # `realgain show q017` means a question of the workspace's run.
+        outcome = Outcome.load() if name and not question else Outcome.load(name)
+        if all(row["id"] != name for row in outcome.rows("baseline")):
+            raise
+        question = name
+    rows = {arm: outcome.rows(arm) for arm in outcome.plan.arms}
+    if question is None:
+        say(*moved_questions(outcome.comparison, rows))
+    else:
+        say(*one_question(question, rows))

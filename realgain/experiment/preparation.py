@@ -1,0 +1,135 @@
+"""The generate stage: from the user's files to the questions that the runs will ask."""
+
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from realgain.dataset.ambiguity import Flag, review
+from realgain.dataset.asking import Ask
+from realgain.dataset.generation import generate_questions
+from realgain.dataset.golden import write_golden
+from realgain.dataset.page import Page
+from realgain.dataset.question import Question
+from realgain.errors import RealgainError
+from realgain.experiment import privacy
+from realgain.experiment.pinned_pages import pages_of, read_pinned
+from realgain.experiment.progress import Progress
+from realgain.experiment.project import DATASET, GENERATED, QUESTIONS
+from realgain.experiment.question_set import (
+    QuestionSet,
+    check_usable,
+    read_generated,
+    read_own,
+    split_questions,
+    whole_set,
+)
+from realgain.experiment.review_list import write_review_list
+from realgain.experiment.rule_check import check_rule_fits
+from realgain.experiment.session import Session
+from realgain.experiment.set_summary import summarise
+from realgain.models.caller import Call, Calls
+from realgain.models.forecast import Forecast
+from realgain.models.model import Model
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+async def prepare_questions(session: Session) -> dict[str, Any]:
+    """Writes the set, and returns its summary."""
+    project, plan = session.project, session.plan
+    pages = pages_of(project, plan.arms.values())
+    working = read_pinned(project, plan.candidate)
+    own = read_own(project, plan.dataset)
+    if plan.dataset.generate.questions:
+        # Whatever the user's own rows would be refused for is found before generation is paid.
+        unextended = QuestionSet.of(split_questions(own, pages, plan.dataset), pages, plan.split)
+        privacy.check_roles(privacy.mark_private(unextended), plan.arms.values())
+        await _generate(session, working.pages)
+
+    questions, near_duplicates = whole_set(project, own, pages, plan.dataset)
+    dataset = privacy.mark_private(QuestionSet.of(questions, pages, plan.split))
+    check_usable(dataset.questions, plan.split, plan.dataset.golden)
+    privacy.check_roles(dataset, plan.arms.values())
+    if plan.kind != "judge":
+        check_rule_fits(session.config.rule, plan, dataset.questions)
+
+    flags = await _review(session, dataset, questions, working.pages)
+    to_review = write_review_list(project, [*own, *questions], flags, near_duplicates)
+    project.write(QUESTIONS, dataset.record(), indent=False)
+    summary = summarise(dataset, plan) | {
+        "splits": dict(sorted(Counter(question.split for question in questions).items())),
+        "skipped_files": working.skipped,
+        "prepared_sha": dataset.marks,
+    }
+    project.write(DATASET, summary)
+    return summary | {"to_review": to_review}
+
+
+async def _generate(session: Session, pages: Sequence[Page]) -> None:
+    kept = read_generated(session.project)
+    settings = session.plan.dataset.generate
+    generated = await _with_model(
+        session, "Generation", lambda ask: generate_questions(pages, kept, settings, ask)
+    )
+    if generated.questions != kept:
+        write_golden(session.project.root / GENERATED, generated.questions)
+        logger.info(
+            "%s has changed; %d new questions were flagged and left out. Commit the file, so that "
+            "every clone has the same set.",
+            *(GENERATED, len(generated.rejected)),
+        )
+    if generated.failed:
+        logger.info("Generation failed on %d pages. The next run retries them.", generated.failed)
+
+
+async def _review(
+    session: Session, dataset: QuestionSet, questions: list[Question], pages: Sequence[Page]
+) -> list[Flag]:
+    """Rules read all the user's questions. A model reads only those of the split being run."""
+    own = [question for question in questions if not question.generated]
+    if not session.plan.dataset.review:
+        return await review(own, pages, None)
+    sent = [question for question in dataset.questions if not question.generated]
+    others = [question for question in own if question.split != session.plan.split]
+    by_model = await _with_model(session, "Review", lambda ask: review(sent, pages, ask))
+    return by_model + await review(others, pages, None)
+
+
+async def _with_model(session: Session, title: str, job: Callable[[Ask], Awaitable[T]]) -> T:
+    """Runs a job on the judge's model: once to forecast its calls, then for real."""
+    forecast = Forecast(session.store)
+    result = await job(_asker(session, forecast))
+    if not forecast.needs:
+        return result
+    if not isinstance(session.plan.candidate.judge.endpoint, Model):
+        raise RealgainError(
+            f"{title} needs a model, and the built-in judge is none. Use -S judge=ollama or "
+            "another provider."
+        )
+    await session.announce(f"{title}, before any follow-up checks", forecast)
+    async with Progress(title, None, session.caller).shown():
+        return await job(_asker(session, session.caller))
+
+
+def _asker(session: Session, calls: Calls) -> Ask:
+    endpoint = session.plan.candidate.judge.endpoint
+    line = session.line(endpoint)
+
+    async def ask(
+        messages: list[dict[str, str]],
+        schema: dict[str, Any],
+        parse: Callable[[str], T],
+        /,
+        *,
+        private: bool,
+    ) -> T:
+        if private:
+            privacy.refuse_remote("A page or question to check is private", {"judge": endpoint})
+        request = {"messages": messages, "schema": schema}
+        call = Call(line, request, lambda reply: parse(reply.text), draw=session.plan.baseline.draw)
+        return (await calls.make(call)).value
+
+    return ask

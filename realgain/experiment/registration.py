@@ -1,0 +1,137 @@
+"""Fixes an experiment, and puts it on record, before anything is spent."""
+
+import logging
+import shutil
+from typing import Any
+
+from realgain.digest import digest
+from realgain.errors import RealgainError
+from realgain.experiment import invocation, sharing
+from realgain.experiment.arm import Arm, baseline_arm, candidate_arm, changes
+from realgain.experiment.commits import ensure_identity
+from realgain.experiment.config import ARM_KEYS, Config
+from realgain.experiment.git import Git
+from realgain.experiment.plan import Plan
+from realgain.experiment.project import (
+    ARMS,
+    COMPARISON,
+    LABELS,
+    METRICS,
+    PARAMS,
+    PLAN,
+    PLOT,
+    RUNS,
+    Project,
+)
+from realgain.experiment.resolvers import conf_sha
+from realgain.experiment.run_files import failed_attempts
+from realgain.judging.labels import read_labels
+
+logger = logging.getLogger(__name__)
+
+
+def clear_verdict(project: Project) -> None:
+    """After a crash, `dvc exp show` must not put the last verdict beside the new params."""
+    for name in (COMPARISON, METRICS, PLOT):
+        (project.root / name).unlink(missing_ok=True)
+
+
+def check_composed(project: Project, config: Config) -> None:
+    if config.pipeline.conf_sha != conf_sha(project.root / "conf"):
+        raise RealgainError(
+            f"conf/ has changed since {PARAMS} was composed, and `dvc repro` would ignore that. "
+            "Use `dvc exp run`."
+        )
+
+
+def make_plan(project: Project, config: Config) -> tuple[Plan, list[str]]:
+    """The plan, and what the user should hear about it."""
+    draw = f"{config.baseline.draw}+{config.draw}" if config.draw else str(config.baseline.draw)
+    # The candidate first: pinning its files brings back the baseline's, where they are the same.
+    candidate, notices = candidate_arm(project, config, draw)
+    baseline = baseline_arm(project, config.baseline)
+    differences = changes(project, baseline, candidate)
+    plan = Plan.of(config, baseline, candidate, differences)
+    for key in invocation.overridden_keys():
+        related = (f"{key}.".startswith(f"{c}.") or c.startswith(f"{key}.") for c in differences)
+        if key.partition(".")[0] in ARM_KEYS and key != "kb" and not any(related):
+            notices.append(f"-S {key} changes no answer and no verdict.")
+    if plan.kind == "hypothesis" and baseline.judge.identity() != candidate.judge.identity():
+        notices.append("The candidate's judge grades both arms.")
+    return plan, notices + _unseen_files(project, candidate)
+
+
+def register(project: Project, config: Config) -> None:
+    plan, notices = make_plan(project, config)
+    labels = read_labels(project.shown(LABELS))
+    ensure_identity(project.git)
+    sharing.take_in_pulled_runs(project)
+    plan = plan.model_copy(
+        update={
+            "labels_sha": digest(labels) if plan.kind == "judge" else None,
+            "attempt": failed_attempts(project.store, plan.id),
+        }
+    )
+    _remove_surplus_runs(project, plan.repeats)
+
+    entry = {
+        "id": plan.id,
+        "name": invocation.experiment_name(),
+        "hypothesis": config.hypothesis,
+        "changes": plan.changes,
+        "rule": config.rule.model_dump(mode="json"),
+        "baseline": _baseline_settings(plan, config),
+    }
+    for last in project.ledger.entries("registered")[-1:]:
+        notices += _baseline_edits(last["baseline"], entry["baseline"])
+    project.ledger.add("registered", entry)
+    project.write(PLAN, plan.model_dump(mode="json"))
+    logger.info("\n".join([_opening(plan), *notices]))
+
+
+def _opening(plan: Plan) -> str:
+    if plan.kind == "baseline":
+        app = plan.candidate.answerer.endpoint.provider == "http"
+        hint = " If you have changed the app, set a new answerer.version." if app else ""
+        return f"Nothing differs from the baseline, so this measures it and its spread.{hint}"
+    if plan.kind == "aa":
+        return "A/A check: the baseline against a new draw of itself."
+    return f"{'Judge experiment' if plan.kind == 'judge' else 'Testing'}: {plan.summary}"
+
+
+def _baseline_settings(plan: Plan, config: Config) -> dict[str, Any]:
+    own_judge = config.baseline.judge.in_effect()[0]
+    settings = plan.baseline.model_copy(update={"judge": own_judge}).settings()
+    return {key: digest(value) for key, value in settings.items()} | {"draw": plan.baseline.draw}
+
+
+def _baseline_edits(before: Any, now: Any) -> list[str]:
+    """A new draw means `promote` or `redraw`, which the user ran on purpose."""
+    edited = [key for key in before | now if before.get(key) != now.get(key)]
+    if not edited or "draw" in edited:
+        return []
+    return [f"The baseline itself has changed since the last experiment: {', '.join(edited)}."]
+
+
+def _unseen_files(project: Project, candidate: Arm) -> list[str]:
+    """Files that the user sees, and the candidate does not."""
+    notices = []
+    git = Git(project.home)
+    for path in candidate.pins:
+        listing = ("ls-files", "--others", "--exclude-standard")
+        unseen = git.names(*listing, "--ignored", "--directory", "--", path)
+        if project.root != project.home:
+            unseen += git.names(*listing, "--", path)
+        unseen = [name for name in unseen if "__pycache__" not in name and "/." not in name]
+        if unseen:
+            more = f" and {len(unseen) - 1} more" if unseen[1:] else ""
+            notices.append(f"Left out, because git does not track it: {unseen[0]}{more}.")
+    return notices
+
+
+def _remove_surplus_runs(project: Project, repeats: int) -> None:
+    """DVC leaves the folders of stages that a smaller `repeats` no longer has."""
+    for arm in ARMS:
+        for folder in (project.root / RUNS / arm).glob("[0-9]*"):
+            if folder.name.isdecimal() and int(folder.name) > repeats:
+                shutil.rmtree(folder)

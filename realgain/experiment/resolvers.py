@@ -1,0 +1,37 @@
+"""The values that conf/config.yaml computes."""
+
+from pathlib import Path
+
+from realgain.digest import digest
+
+MOST_REPEATS = 30
+
+
+def register_resolvers() -> None:
+    from omegaconf import OmegaConf
+
+    OmegaConf.register_new_resolver(
+        "realgain_runs", lambda repeats: OmegaConf.create(_runs(repeats)), replace=True
+    )
+    OmegaConf.register_new_resolver("realgain_conf_sha", _composed_conf_sha, replace=True)
+
+
+def conf_sha(conf: Path) -> str:
+    """`dvc repro` does not compose, so this is how an edit since params.yaml gets noticed."""
+    files = sorted((path.relative_to(conf).as_posix(), path) for path in conf.rglob("*.yaml"))
+    return digest([(name, path.read_text(encoding="utf-8")) for name, path in files])
+
+
+def _composed_conf_sha() -> str:
+    here = Path.cwd()
+    return conf_sha(
+        next((p for p in (here, *here.parents) if (p / ".dvc").is_dir()), here) / "conf"
+    )
+
+
+def _runs(repeats: object) -> dict[str, str]:
+    """Each repeat's number, and the output that it waits for: `foreach` takes no integer."""
+    # A bad count still makes a pipeline, whose first stage then explains the mistake.
+    count = repeats if isinstance(repeats, int) and 0 < repeats <= MOST_REPEATS else 1
+    waits_for = ["eval/dataset.json", *(f"eval/runs/candidate/{k}" for k in range(1, count))]
+    return {str(repeat): output for repeat, output in enumerate(waits_for, start=1)}

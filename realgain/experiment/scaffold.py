@@ -1,0 +1,186 @@
+"""`realgain init`: a committed project, made without touching any file that was there."""
+
+import logging
+import os
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from realgain.dataset.golden import read_golden, write_golden
+from realgain.dataset.page import Page
+from realgain.dataset.pages import read_pages
+from realgain.errors import RealgainError
+from realgain.experiment import conf_files
+from realgain.experiment.arm import paths_to_pin
+from realgain.experiment.commits import commit
+from realgain.experiment.config import ARM_KEYS, Config
+from realgain.experiment.git import Git
+from realgain.experiment.params import parse_config
+from realgain.experiment.pins import pin_working_files
+from realgain.experiment.project import BASELINE, LABELS, PARAMS, Project
+from realgain.experiment.question_set import check_usable, split_questions
+from realgain.models.model import Model
+from realgain.verdict.wording import count, some
+
+logger = logging.getLogger(__name__)
+
+GOLDEN = "eval/golden.jsonl"
+QUESTIONS_TO_GENERATE = 100
+
+_PIPELINE = ("conf", "stages", "dvc.yaml", ".dvc/config", ".dvc/.gitignore", "eval/.gitignore")
+_WRITTEN = (PARAMS, "dvc.lock")
+_NOT_IN_CONFIG_YAML = {*ARM_KEYS, "baseline", "draw", "pins", "pipeline"}
+
+
+def template() -> Path:
+    """The wheel carries the project's files; in a checkout they stand beside the package."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "template" if (package / "template").is_dir() else package.parent
+
+
+def init(folder: Path, kb: Path | None, golden: Path | None, overrides: Sequence[str]) -> None:
+    root = folder.resolve()
+    taken = [name for name in (*_PIPELINE, *_WRITTEN) if (root / name).exists()]
+    if golden and (root / GOLDEN).exists() and golden.resolve() != root / GOLDEN:
+        taken.append(GOLDEN)
+    if taken:
+        raise RealgainError(
+            f"{folder} already has {', '.join(taken)}, and nothing is overwritten. "
+            "Give the project a folder of its own: realgain init evals"
+        )
+    scaffold = _Scaffold(root)
+    try:
+        scaffold.build(kb, golden, list(overrides))
+    except BaseException:
+        scaffold.undo()
+        raise
+
+
+@dataclass
+class _Scaffold:
+    root: Path
+    made: list[Path] = field(default_factory=list)
+    own_files: list[str] = field(default_factory=list)
+
+    def build(self, kb: Path | None, golden: Path | None, overrides: list[str]) -> None:
+        self._claim(self.root / "conf")
+        self.root.mkdir(parents=True, exist_ok=True)
+        new_repository = Git(self.root).ask("rev-parse", "--git-dir") is None
+        if new_repository:
+            self._claim(self.root / ".git")
+            Git(self.root)("init", "--quiet")
+        project = Project(self.root, self.root)
+        for name in _PIPELINE:
+            self._copy(template() / name, name)
+        self._own("dvc.lock").write_text("schema: '2.0'\nstages: {}\n", encoding="utf-8")
+
+        kb = kb or self._existing("kb")
+        golden = golden or self._existing(GOLDEN)
+        if kb is None and golden is None:
+            kb, golden = template() / "kb", template() / GOLDEN
+            self._copy(template() / LABELS, LABELS)
+        pages, kb_path = self._take_pages(project, kb) if kb else ([], None)
+        conf_files.update_yaml(self.root / BASELINE, {"kb": kb_path})
+        if golden is None:
+            overrides.insert(0, f"dataset.generate.questions={QUESTIONS_TO_GENERATE}")
+        params = conf_files.composed_params(self.root, overrides)
+        sections = conf_files.candidate_sections(params)
+        params["baseline"] |= sections
+        config = parse_config(params)
+        if self._take_questions(golden, pages, config):
+            params["dataset"]["columns"] = dict.fromkeys(params["dataset"]["columns"])
+
+        self._ignore_keys(project)
+        pins = pin_working_files(project, paths_to_pin(project, config))
+        conf_files.update_yaml(self.root / BASELINE, sections | {"pins": pins})
+        settings = {key: value for key, value in params.items() if key not in _NOT_IN_CONFIG_YAML}
+        conf_files.update_yaml(self.root / "conf/config.yaml", settings)
+        self._own(PARAMS)
+        conf_files.write_params(self.root)
+        commit(project, "Add a realgain project", self.own_files, pins if new_repository else {})
+        for path in pins:
+            if project.git("status", "--porcelain", "--", path):
+                logger.info("Commit %s as it is now: clones read the baseline from it.", path)
+
+    def undo(self) -> None:
+        for path in self.made:
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+
+    def _claim(self, path: Path) -> None:
+        """Note the topmost folder that writing this path will create."""
+        new = [place for place in (path, *path.parents) if not place.exists()]
+        self.made += new[-1:]
+
+    def _own(self, name: str) -> Path:
+        path = self.root / name
+        self._claim(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.own_files.append(name)
+        return path
+
+    def _existing(self, name: str) -> Path | None:
+        return self.root / name if (self.root / name).exists() else None
+
+    def _copy(self, source: Path, name: str) -> None:
+        if source.is_file():
+            shutil.copyfile(source, self._own(name))
+        else:
+            ignored = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(source, self._own(name), ignore=ignored, copy_function=shutil.copyfile)
+
+    def _take_pages(self, project: Project, kb: Path) -> tuple[list[Page], str]:
+        """Pages that the repository already tracks are used where they are, and others copied."""
+        found = read_pages(kb)
+        if found.skipped:
+            logger.info("Skipped, as not Markdown, text or HTML: %s.", some(found.skipped))
+        inside = kb.resolve() != self.root and project.git.ask("ls-files", "--", str(kb.resolve()))
+        if kb.resolve() == self.root / "kb" or (inside and kb != template() / "kb"):
+            return found.pages, Path(os.path.relpath(kb.resolve(), self.root)).as_posix()
+        if (self.root / "kb").exists():
+            raise RealgainError(f"{self.root / 'kb'} exists, so {kb} cannot be copied there.")
+        target = self._own("kb")
+        for page in found.pages:
+            (target / page.path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(kb / page.path, target / page.path)
+        return found.pages, "kb"
+
+    def _take_questions(self, golden: Path | None, pages: list[Page], config: Config) -> bool:
+        """Whether the set was written anew, under realgain's own column names."""
+        if golden is None:
+            if not isinstance(config.judge.endpoint, Model):
+                raise RealgainError(
+                    "Give your questions with --golden FILE, or a model to write them, such as "
+                    "-S judge=ollama."
+                )
+            return False
+        columns = {key: name for key, name in config.dataset.columns.items() if name}
+        questions = read_golden(golden, columns)
+        in_place = golden.resolve() == self.root / GOLDEN
+        split = split_questions(questions, pages, config.dataset, balanced=not in_place)
+        if not config.dataset.generate.questions:
+            check_usable([q for q in split if q.split == config.split], config.split, str(golden))
+        sizes = Counter(question.split for question in split)
+        logger.info(
+            "%s and %s: %s.",
+            *(count(len(pages), "page"), count(len(split), "question")),
+            ", ".join(f"{size} {name}" for name, size in sizes.most_common()),
+        )
+        if not in_place:
+            # The splits are written down, so that no later edit can move a question.
+            rows = [replace(q, split=s.split) for q, s in zip(questions, split, strict=True)]
+            write_golden(self._own(GOLDEN), rows)
+        return not in_place
+
+    def _ignore_keys(self, project: Project) -> None:
+        patterns = ".env\n__pycache__/\n"
+        if not (self.root / ".gitignore").exists():
+            self._own(".gitignore").write_text(patterns, encoding="utf-8")
+        elif project.git.ask("check-ignore", ".env") is None:
+            exclude = project.state.parent / "info" / "exclude"
+            exclude.parent.mkdir(exist_ok=True)
+            with exclude.open("a", encoding="utf-8") as file:
+                file.write(f"\n{patterns}")

@@ -1,0 +1,81 @@
+"""The experiment table, across commits, as Markdown."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from realgain.experiment.recording import score_with_runs
+from realgain.experiment.tries import Try
+from realgain.verdict.wording import change, count, p_value
+
+_HEADER = ("date", "experiment", "hypothesis", "verdict", "score (min–max)", "Δ", "better/worse")
+_MARKUP = re.compile(r"([\\`*_\[\]<>|&~$@#!])")
+
+
+def escaped(text: str) -> str:
+    """User text that stays text in Markdown, in a table's cell too."""
+    return _MARKUP.sub(r"\\\1", " ".join(text.split()))
+
+
+def experiment_table(tries: Sequence[Try]) -> str:
+    by_set: dict[str, list[Try]] = {}
+    for one in tries:
+        by_set.setdefault(one.entry["dataset_sha"], []).append(one)
+    return "\n".join(line for group in by_set.values() for line in _section(group))
+
+
+def _section(tries: Sequence[Try]) -> Iterator[str]:
+    first = tries[0].entry
+    what = "Judges" if first["kind"] == "judge" else f"The {first['split']} split"
+    size = count(max(one.entry["questions"] for one in tries), "question")
+    yield f"## {what}: {size}, {first['dataset_sha'][:8]}\n"
+    yield f"{_rule(first['rule'])} Adjusted p: Holm, over {tries[0].candidates} tried.\n"
+    header = [name.replace("score", escaped(first["primary"])) for name in _HEADER]
+    yield f"| {' | '.join(header)} | p | adjusted p |"
+    yield "|---" * (len(header) + 2) + "|"
+    footnotes = []
+    for one in tries:
+        mark = ""
+        if one.rule_changed or one.entry["rule"] != first["rule"]:
+            late = "**Changed after the results were seen.** " if one.rule_changed else ""
+            footnotes.append(f"({len(footnotes) + 1}) {late}{_rule(one.entry['rule'])}\n")
+            mark = f" ({len(footnotes)}{', rule changed' if one.rule_changed else ''})"
+        yield f"| {' | '.join(_cells(one, mark))} |"
+    yield ""
+    yield from footnotes
+
+
+def _cells(one: Try, mark: str) -> list[str]:
+    entry, figures = one.entry, one.entry["figures"]
+    tested = entry["summary"]
+    return [
+        f"{datetime.fromtimestamp(entry['at'], UTC):%Y-%m-%d}",
+        escaped(f"{entry['name'] or 'dvc repro'} on {entry['commit']}"),
+        escaped(f"{entry['hypothesis']} ({tested})" if entry["hypothesis"] else tested),
+        entry["verdict"] + mark,
+        score_with_runs(figures["candidate"], entry["candidate_runs"], figures["kind"]),
+        change(figures["delta"], figures["kind"]),
+        f"{figures['better']}/{figures['worse']}",
+        *(_p(p) for p in (figures["p"], one.adjusted_p)),
+    ]
+
+
+def _p(p: float | None) -> str:
+    return "" if p is None else p_value(p).removeprefix("p ").removeprefix("= ")
+
+
+def _rule(rule: Mapping[str, Any]) -> str:
+    bar = "its 95% interval excludes 0, or p < 0.1 for pass/fail"
+    if rule["preset"] == "simple":
+        bar = "the sign test gives p < 0.1, or the bootstrap interval excludes 0"
+    gain = f"{rule['statistic']} {rule['primary']}"
+    parts = [f"a gain in {gain} is real if it exceeds the baseline's spread and {bar}"]
+    parts += [f"{key} {rule[key]:g}" for key in ("min_effect", "margin") if rule[key] is not None]
+    parts += [f"{key}: {', '.join(rule[key])}" for key in ("guards", "hard_stops") if rule[key]]
+    parts += [
+        f"{field} {value} may lose {drop:g}"
+        for field, drops in rule["slices"].items()
+        for value, drop in drops.items()
+    ]
+    return f"Rule: {escaped('; '.join(parts))}."

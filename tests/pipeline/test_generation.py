@@ -1,0 +1,78 @@
+import json
+import re
+
+from tests.projects import scripted_reply, served_by, write_catalogue
+
+
+def writer(body):
+    """Writes a question on a page's lid and one on its cord; finds every question clear."""
+    wanted = body.get("response_format", {}).get("json_schema", {}).get("schema", {})
+    if "clear" in wanted.get("properties", {}):
+        return json.dumps({"explanation": "Fine.", "clear": True, "supported": True})
+    if "questions" not in wanted.get("properties", {}):
+        return scripted_reply(body)
+    facts = re.findall(
+        r"(The code of the (\w+ (?:lid|cord)) is (\w+)\.)", body["messages"][-1]["content"]
+    )
+    drafts = [
+        {
+            "type": "factual",
+            "question": f"What is the code of the {part}?",
+            "answer": code,
+            "quote": quote,
+        }
+        for quote, part, code in facts
+    ]
+    return json.dumps({"questions": drafts})
+
+
+def test_generated_questions_are_kept_and_only_an_edited_page_is_asked_again(
+    project, mock, tmp_path
+):
+    pages = write_catalogue(tmp_path / "source", dev_pages=10, holdout_pages=0, parts=1)[:2]
+    mock.reply = writer
+    generate = ["dataset.generate.per_page=2", "dataset.generate.types=[factual]"]
+    project.init(
+        *pages, settings=[*served_by(mock), "answerer.prompt=knows 1", "repeats=1", *generate]
+    )
+    assert "of them generated" in project.experiment()
+    before = project.lines("eval/generated.jsonl")
+    assert len(before) == 20
+    assert project.primary["baseline"] == 0.5
+    project.commit()
+
+    def generation_calls():
+        return [
+            body for body in mock.requests if '"quote"' in json.dumps(body.get("response_format"))
+        ]
+
+    mock.requests.clear()
+    project.clone().experiment()
+    assert generation_calls() == []
+
+    project.edit("kb/redfox.md", "Z0000", "Z9999")
+    project.experiment()
+    assert len(generation_calls()) == 1
+    changed = [row for row in project.lines("eval/generated.jsonl") if row not in before]
+    assert {tuple(row["source_urls"]) for row in changed} == {("redfox.md",)}
+
+
+def test_review_list_has_unsupported_references_duplicates_and_past_flaky_questions(project):
+    project.init()
+    project.experiment()
+    flaky = project.comparison["baseline"]["flaky"][0]
+    rows = project.lines("eval/golden.jsonl")
+    first = next(row for row in rows if row["split"] == "dev" and row["source_urls"])
+    wrong = first | {
+        "id": "wrong",
+        "question": "What does gift engraving cost?",
+        "reference": "$7391",
+    }
+    twin = first | {"id": "twin", "question": f"Please, {first['question']}", "split": "holdout"}
+    project.write_lines("eval/golden.jsonl", [*rows, wrong, twin])
+    project.experiment()
+    review = project.read("eval/review.md")
+    assert "wrong (eval/golden.jsonl:151): unsupported" in review
+    assert "twin (eval/golden.jsonl:152)" in review
+    assert flaky in review.partition("Flaky")[2]
+    assert json.loads(project.read("eval/dataset.json"))["splits"] == {"dev": 106, "holdout": 45}

@@ -1,0 +1,133 @@
+import json
+import os
+import signal
+
+import pytest
+
+from tests.projects import ANIMALS, asked_of, parts_question, wait_for
+
+
+def holdout_requests(mock):
+    asked = tuple(
+        f"of the {animal} {part}?" for animal in ANIMALS[6:12] for part in ("lid", "cord", "base")
+    )
+    return [body for body in mock.requests if any(text in json.dumps(body) for text in asked)]
+
+
+def result(project):
+    return project.lines("eval/holdout.jsonl")[-1]["records"]
+
+
+def test_holdout_runs_once_and_nothing_reopens_it(catalogue, mock):
+    project = catalogue("repeats=1")
+    assert "no candidate is nominated" in project.holdout(fails=True)
+    assert "no candidate is nominated" in project.holdout("--single-item", fails=True)
+    assert mock.requests == []
+
+    project.experiment("answerer.prompt=knows 3", name="first")
+    project.experiment("answerer.prompt=knows 2", name="second")
+    start = project.run("git", "rev-parse", "HEAD").strip()
+    assert "against the control: answerer.prompt=knows 3" in project.run(
+        "realgain", "nominate", "first"
+    )
+    project.run("dvc", "repro")
+    project.experiment("answerer.prompt=knows 3", name="holdout-again")
+    assert holdout_requests(mock) == []
+
+    assert "It held: +66.7 pp on dev, +66.7 pp on the holdout" in project.holdout()
+    assert result(project)[0]["verdict"] == "improved"
+    mock.requests.clear()
+    assert "already run" in project.holdout("--force")
+    assert "blueelk-cord" in project.run("realgain", "show", "holdout")
+
+    def refused(where):
+        assert "The holdout is spent" in where.run("realgain", "nominate", "second", fails=True)
+
+    refused(project)
+    project.experiment("answerer.prompt=knows 2")
+    assert "no longer what was nominated" in project.holdout("--force", fails=True)
+
+    clone = project.clone()
+    clone.run("git", "checkout", start)
+    clone.experiment("answerer.prompt=knows 2", name="second")
+    refused(clone)
+
+    project.run("git", "reset", "--hard", start)
+    assert not (project.root / "eval/holdout.jsonl").exists()
+    refused(project)
+
+    rows = project.lines("eval/golden.jsonl")
+    for changed in (
+        rows[::-1],
+        [row | {"id": f"renamed-{row['id']}", "question": row["question"].upper()} for row in rows],
+        [row | {"split": "dev" if row["split"] == "holdout" else "holdout"} for row in rows],
+    ):
+        project.write_lines("eval/golden.jsonl", changed)
+        refused(project)
+    assert holdout_requests(mock) == []
+
+    new = [parts_question(animal, "fan", split="holdout") for animal in ANIMALS[6:12]]
+    project.write_lines("eval/golden.jsonl", rows + new)
+    project.run("realgain", "nominate", "second")
+    project.holdout()
+    assert result(project)[0]["questions"] == 6
+    assert holdout_requests(mock) == []
+
+
+def test_crashed_holdout_is_spent_and_resumes(catalogue, mock):
+    project = catalogue("repeats=1", "concurrency=1")
+    project.experiment("answerer.prompt=knows 3", name="first")
+    project.experiment("answerer.prompt=knows 2", name="second")
+    project.run("realgain", "nominate", "first")
+    mock.requests.clear()
+    mock.fault = lambda index, body: "hang" if index == 20 else None
+    with project.start("dvc", "repro", "holdout") as process:
+        wait_for(lambda: len(mock.requests) > 20)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+    project.run("realgain", "nominate", "second", fails=True)
+    project.holdout()
+    assert len(mock.requests) == result(project)[0]["experiment"]["paid"]["calls"] + 1
+    assert len(asked_of(mock, "answerer")) <= 18 * 2 + 1
+
+
+def test_workspace_must_match_the_nomination(catalogue, mock):
+    project = catalogue("repeats=1")
+    project.experiment("answerer.prompt=knows 3", name="first")
+    project.run("realgain", "nominate", "first")
+    mock.requests.clear()
+    project.edit("kb/redfox.md", "Z0000", "Z9999")
+    assert "edited kb/redfox.md" in project.holdout(fails=True)
+    project.run("git", "checkout", "--", "kb")
+    project.edit("eval/golden.jsonl", "Z0600", "Z0601")
+    assert "has changed since the nomination" in project.holdout(fails=True)
+    assert mock.requests == []
+
+
+def test_promoted_steps_are_confirmed_together_against_the_first_baseline(catalogue, mock):
+    project = catalogue("repeats=1")
+    for knows in (2, 3):
+        project.experiment(f"answerer.prompt=knows {knows}", name=f"knows{knows}")
+        assert project.primary["delta"] == pytest.approx(1 / 3)
+        project.run("realgain", "promote", f"knows{knows}")
+    assert "draw: 2" in project.read("conf/baseline.yaml")
+    assert "# The control arm" in project.read("conf/baseline.yaml")
+    project.run("realgain", "nominate", "baseline")
+    project.holdout()
+    assert result(project)[0]["metrics"]["correctness"]["delta"] == pytest.approx(2 / 3)
+
+    new = [parts_question(animal, "fan", split="holdout") for animal in ANIMALS[6:12]]
+    project.write_lines("eval/golden.jsonl", project.lines("eval/golden.jsonl") + new)
+    assert "no difference" in project.run("realgain", "nominate", "baseline")
+
+
+def test_short_list_is_tested_together_with_holms_correction(catalogue, mock):
+    project = catalogue("repeats=1")
+    for knows in (2, 3):
+        project.experiment(f"answerer.prompt=knows {knows}", name=f"knows{knows}")
+    project.run("realgain", "nominate", "knows3", "knows2")
+    mock.requests.clear()
+    # Six pages all one way: p = 2/64 alone, and twice that for the better of two.
+    assert project.holdout().count("Holm's correction for 2 nominees, p = 0.062") == 2
+    assert [record["verdict"] for record in result(project)] == ["trend", "trend"]
+    assert len(asked_of(mock, "answerer")) == 18 * 3

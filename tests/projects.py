@@ -1,0 +1,207 @@
+"""Projects made by `realgain init` and driven through the real dvc, as a user would."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+ANIMALS = [
+    a + b for a in ("red", "blue", "tan", "grey", "pink") for b in ("fox", "owl", "elk", "bee")
+]
+PARTS = [
+    "lid",
+    "cord",
+    "base",
+    "fan",
+    "tray",
+    "knob",
+    "door",
+    "lamp",
+    "belt",
+    "pump",
+    "hose",
+    "cap",
+]
+
+
+class Project:
+    """A folder, and a user who has no git identity and no keys."""
+
+    def __init__(self, root, home):
+        self.root, self.home = root, home
+        root.mkdir(parents=True, exist_ok=True)
+        home.mkdir(exist_ok=True)
+        self.env = {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "HOME": str(home),
+            "LC_ALL": "C",
+            "DVC_NO_ANALYTICS": "1",
+            "DVC_SITE_CACHE_DIR": str(home / "dvc"),
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+
+    def start(self, *command):
+        return subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.root,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            start_new_session=True,
+        )
+
+    def run(self, *command, fails=False):
+        with self.start(*command) as process:
+            output = process.communicate(timeout=900)[0]
+        assert bool(process.returncode) == fails, output
+        assert "Traceback" not in output, output
+        return output
+
+    def init(self, *arguments, settings=(), fails=False):
+        return self.run("realgain", "init", *arguments, *flags(settings), fails=fails)
+
+    def experiment(self, *settings, name=None, fails=False):
+        named = ["--name", name] if name else []
+        return self.run("dvc", "exp", "run", *named, *flags(settings), fails=fails)
+
+    def holdout(self, *options, fails=False):
+        return self.run("dvc", "repro", *options, "holdout", fails=fails)
+
+    def commit(self):
+        self.run("git", "add", "--all")
+        self.run(
+            "git", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-m", "Work"
+        )
+
+    def clone(self):
+        target = self.root.with_name("clone")
+        self.run("git", "clone", self.root, target)
+        return Project(target, self.home.with_name("other-home"))
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(text, encoding="utf-8")
+
+    def edit(self, name, old, new):
+        assert old in self.read(name)
+        self.write(name, self.read(name).replace(old, new))
+
+    def lines(self, name):
+        return [json.loads(line) for line in self.read(name).split("\n") if line]
+
+    def write_lines(self, name, rows):
+        self.write(name, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+    def rows(self, arm, repeat=1):
+        return self.lines(f"eval/runs/{arm}/{repeat}/results.jsonl")
+
+    @property
+    def comparison(self):
+        return json.loads(self.read("eval/comparison.json"))
+
+    @property
+    def primary(self):
+        return self.comparison["metrics"][self.comparison["primary"]]
+
+
+def flags(settings):
+    return [word for setting in settings for word in ("-S", setting)]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def code(animal, part):
+    return f"Z{ANIMALS.index(animal):02}{PARTS.index(part):02}"
+
+
+def parts_question(animal, part, **more):
+    return {
+        "id": f"{animal}-{part}",
+        "question": f"What is the code of the {animal} {part}?",
+        "reference": code(animal, part),
+        "source_urls": [f"{animal}.md"],
+        "type": "factual",
+        "category": part,
+        **more,
+    }
+
+
+def write_catalogue(folder, *, dev_pages, holdout_pages, parts):
+    """A page a product, and a question a part."""
+    (folder / "kb").mkdir(parents=True)
+    rows = []
+    for number, animal in enumerate(ANIMALS[: dev_pages + holdout_pages]):
+        facts = "\n".join(
+            f"The code of the {animal} {part} is {code(animal, part)}." for part in PARTS
+        )
+        (folder / "kb" / f"{animal}.md").write_text(f"# The {animal}\n\n{facts}\n")
+        split = "dev" if number < dev_pages else "holdout"
+        rows += [parts_question(animal, part, split=split) for part in PARTS[:parts]]
+    (folder / "golden.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return ["--kb", folder / "kb", "--golden", folder / "golden.jsonl"]
+
+
+def scripted_reply(body):
+    """The prompt "knows N" answers the first N parts from its passages. The judge is exact."""
+    turn = body["messages"][-1]["content"]
+    if turn.startswith("{"):
+        seen = json.loads(turn)
+        passed = seen["reference"] in seen["answer"] if "reference" in seen else "contexts" in seen
+        return json.dumps({"explanation": "Compared with the reference.", "pass": passed})
+    known = int(re.search(r"knows (\d+)", body.get("system") or body["messages"][0]["content"])[1])
+    animal, part = re.findall(r"code of the (\w+) (\w+)\?", turn)[-1]
+    found = re.search(rf"{animal} {part} is (\w+)", turn)
+    return f"It is {found[1]}." if found and PARTS.index(part) < known else "It is X."
+
+
+def served_by(mock, provider="openai"):
+    return [
+        setting
+        for role in ("answerer", "judge")
+        for setting in (f"{role}={provider}", f"{role}.base_url={mock.url}", f"{role}.model={role}")
+    ]
+
+
+def asked_of(mock, model):
+    return [body for body in mock.requests if body["model"] == model]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project", tmp_path / "home")
+
+
+@pytest.fixture
+def catalogue(project, mock, tmp_path):
+    """Makes the project a parts catalogue whose answerer and judge are the mock."""
+
+    def make(*settings, dev_pages=6, holdout_pages=6, parts=3, knows=1, provider="openai"):
+        files = write_catalogue(
+            tmp_path / "source", dev_pages=dev_pages, holdout_pages=holdout_pages, parts=parts
+        )
+        mock.reply = scripted_reply
+        baseline = [
+            *served_by(mock, provider),
+            f"answerer.prompt=knows {knows}",
+            "retrieval.top_k=1",
+        ]
+        project.init(*files, settings=[*baseline, *settings])
+        return project
+
+    return make
