@@ -118,7 +118,7 @@ def statistic_difference(
 
 def question_means(scores: Floats) -> Floats:
     """Average each question's repeats, skipping NaN; NaN where it has none."""
-    table = scores.reshape(len(scores), -1)
+    table = scores[:, None] if scores.ndim == 1 else scores
     scored = ~np.isnan(table)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.where(scored, table, 0).sum(axis=1) / scored.sum(axis=1))

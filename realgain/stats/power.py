@@ -75,14 +75,13 @@ def _repeat_variance(scores: Floats) -> float | None:
 class Design:
     """A planned experiment, and how the default rule would fare on it.
 
-    `crowding` is the size of the cluster that the average question is in. `interval_only` is
-    for a margin or a minimal effect, where gains are measured from that threshold.
+    It has `counts[i]` clusters of `sizes[i]` questions. `interval_only` is for a margin or a
+    minimal effect, where a gain is measured from that threshold.
     """
 
     noise: Noise
-    questions: float
-    clusters: float
-    crowding: float
+    sizes: Floats
+    counts: Floats
     df: float
     repeats: int
     span: float
@@ -94,39 +93,57 @@ class Design:
         cls, noise: Noise, cluster_sizes: ArrayLike, repeats: int, span: float, pass_fail: bool
     ) -> "Design":
         sizes = np.asarray(cluster_sizes, dtype=float)
-        total = float(sizes.sum())
+        # Clusters within a third of each other's size are simulated as one kind.
+        kinds = np.floor(np.log(sizes) / np.log(4 / 3))
+        counts = cluster_sums(np.ones(len(sizes)), kinds)
         df = cluster_df(sizes) if len(sizes) > 1 else 1.0
-        crowding = float(sizes @ sizes) / total
-        return cls(noise, total, len(sizes), crowding, df, repeats, span, pass_fail)
+        return cls(noise, cluster_sums(sizes, kinds) / counts, counts, df, repeats, span, pass_fail)
+
+    @property
+    def questions(self) -> float:
+        return float(self.sizes @ self.counts)
+
+    @property
+    def clusters(self) -> float:
+        return float(self.counts.sum())
 
     def variances(self) -> Noise:
         """What each source adds to the variance of the mean difference."""
         return Noise(
-            self.noise.pages * self.crowding / self.questions,
+            self.noise.pages * float(self.sizes**2 @ self.counts) / self.questions**2,
             self.noise.questions / self.questions,
             self.noise.repeats / self.repeats / self.questions,
         )
 
     def power(self, gain: float) -> float:
-        """The chance that a true gain of this size passes, under normal errors."""
-        if self.clusters < MIN_CLUSTERS:
+        """The share of simulated experiments, with normal errors, in which this gain passes."""
+        noise, size, sizes, counts = self.noise, self.questions, self.sizes, self.counts
+        if self.clusters < MIN_CLUSTERS or sizes.max() >= size:
             return 0.0
-        noise, size = self.noise, self.questions
-        per_question = noise.pages + noise.questions + noise.repeats / self.repeats
+        own = noise.questions + noise.repeats / self.repeats
         if self.pass_fail and not self.interval_only:
             # A pass rate cannot rise without questions flipping, however quiet the run was.
-            unexplained = gain * (1 - gain) - noise.pages - noise.questions - noise.repeats
-            per_question += max(0.0, unexplained)
-        variance = (per_question + noise.pages * (self.crowding - 1)) / size
-        error, wobble, spread = self._draws
-        estimated = np.maximum(variance * wobble, per_question / size if self.crowding > 1 else 0)
-        bar = t_quantile(self.df) * np.sqrt(estimated + (self.span / size) ** 2)
+            own += max(0.0, gain * (1 - gain) - noise.pages - noise.questions - noise.repeats)
+        normal, scatter, spread = self._draws
+        variance = sizes**2 * noise.pages + sizes * own
+        errors = normal * np.sqrt(variance / counts)
+        error = errors @ counts / size
+
+        def squares(centres: Floats) -> Floats:
+            """For each kind, the sum of its clusters' squared totals."""
+            return np.asarray(centres**2 * counts * np.minimum(counts, 1) + variance * scatter)
+
+        clustered = squares(errors - error[:, None] * sizes) @ (1 / (1 - sizes / size)) / size**2
+        plain = (own + noise.pages) / size if sizes.max() > 1 else 0.0
+        se = np.sqrt(np.maximum(clustered, plain) + (self.span / size) ** 2)
+        bar = t_quantile(self.df) * se
         if self.repeats > 1 and noise.repeats > 0 and not self.interval_only:
             if self.pass_fail:
-                flip = t_quantile(self.df, 1 - SUGGESTIVE_P) * np.sqrt(variance * wobble)
-                bar = np.minimum(bar, flip + 0.5 / (self.repeats * size))
+                flipped = np.sqrt(squares(errors + gain * sizes).sum(axis=1))
+                reach = NormalDist().inv_cdf(1 - SUGGESTIVE_P / 2)
+                bar = np.minimum(bar, (reach * flipped + 1 / self.repeats) / size)
             bar = np.maximum(bar, spread * math.sqrt(noise.repeats / 2 / size))
-        return float(np.mean(gain + error * math.sqrt(variance) > bar))
+        return float(np.mean(gain + error > bar))
 
     def detectable_gain(self) -> float | None:
         """The smallest gain with 80% power; None if no gain has it."""
@@ -142,19 +159,20 @@ class Design:
 
     def grown_to(self, questions: float) -> "Design":
         factor = questions / self.questions
-        df = max(1.0, (self.df + 1) * factor - 1)
-        return replace(self, questions=questions, clusters=self.clusters * factor, df=df)
+        return replace(self, counts=self.counts * factor, df=max(1.0, (self.df + 1) * factor - 1))
 
     @cached_property
     def _draws(self) -> tuple[Floats, Floats, Floats]:
-        """Standard draws of the estimate's error, its variance's error and the runs' spread."""
+        """Standard draws: each kind's mean error, the scatter inside it, and the runs' spread."""
         from scipy.special import ndtri
 
-        rng = np.random.default_rng(0)
-        spread = run_spread(rng.standard_normal((_DRAWS, self.repeats)))
+        rng, kinds = np.random.default_rng(0), len(self.sizes)
         # Evenly spaced quantiles leave far less simulation error than random ones.
-        error = np.asarray(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS))
-        return error, rng.chisquare(self.df, _DRAWS) / self.df, spread
+        quantiles = ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS)
+        normal = rng.permuted(np.tile(quantiles[:, None], kinds), axis=0)
+        spread = run_spread(rng.standard_normal((_DRAWS, self.repeats)))
+        scatter = rng.gamma(np.maximum(self.counts - 1, 0) / 2, 2, (_DRAWS, kinds))
+        return normal, scatter, spread
 
 
 def _least(enough: Callable[[float], bool], low: float, high: float) -> float | None:

@@ -50,8 +50,8 @@ class MetricComparison(_Record):
     t_interval: Range | None = None
     bootstrap_interval: Range | None = None
     hierarchical_interval: Range | None = None
-    # The 80% interval, by which a guard is judged.
-    guard_interval: Range | None = None
+    # One minus the level at which `interval` touches 0. Guards are judged by it.
+    interval_p: float | None = None
     ratio: float | None = None
     ratio_interval: Range | None = None
     role: Role

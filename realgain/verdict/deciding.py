@@ -16,6 +16,8 @@ from realgain.verdict.comparison import (
 from realgain.verdict.rule import Rule
 from realgain.verdict.wording import amount, change, count
 
+# An 80% interval for one guard. Guards that move share it, or each would add false alarms.
+GUARD_P = 0.2
 NOT_INTERLEAVED = "the arms were not measured interleaved, and latency drifts between sittings"
 
 
@@ -172,7 +174,11 @@ def _guard(name: str, metric: MetricComparison, evidence: Evidence, rule: Rule) 
     elif metric.kind == "latency" and not evidence.interleaved:
         passed, text = None, f"{name} was not checked: {NOT_INTERLEAVED}"
     elif drop > 0:
-        sure = rule.preset == "simple" or _gains(metric.guard_interval, metric)[1] < 0
+        moving = sum(
+            m.role == "guard" and m.better + m.worse > 0 for m in evidence.metrics.values()
+        )
+        p = 1.0 if metric.interval_p is None else metric.interval_p
+        sure = rule.preset == "simple" or p < GUARD_P / max(moving, 1)
         passed = not (sure and _exceeds(drop, metric.spread or 0))
         moved = change(metric.delta, metric.kind)
         text = f"{name} dips ({moved}), within noise" if passed else f"{name} got worse ({moved})"

@@ -1,5 +1,6 @@
 """The figures of one metric: each arm's level, their difference and how sure it is."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,6 @@ from realgain.verdict.comparison import ArmScore, Kind, MetricComparison, Range,
 from realgain.verdict.pairing import Flags, Paired, Rows
 from realgain.verdict.scale import SPENT, Scale
 from realgain.verdict.statistic import Pooled
-
-GUARD_LEVEL = 0.8
 
 
 def measure(
@@ -108,7 +107,7 @@ def _of_mean(both: Paired, widen: float) -> dict[str, Any]:
         "candidate": candidate,
         "delta": delta,
         "interval": finite(estimate.interval(widen=widen)),
-        "guard_interval": finite(estimate.interval(GUARD_LEVEL, widen)),
+        "interval_p": replace(estimate, se=estimate.se * widen).p,
         "p": sign_flip_test(differences, both.clusters),
         "sign_p": sign_test(int(np.sum(differences > 0)), int(np.sum(differences < 0))),
         "t_interval": finite(paired_t(differences).interval()),

@@ -1,0 +1,32 @@
+"""Arms made by hand."""
+
+import numpy as np
+
+from realgain.verdict.comparing import compare_results
+from realgain.verdict.results import Results
+from realgain.verdict.rule import Rule
+
+
+def arm(correctness=None, *, ids=None, lost=True, about=None, fields=None, **metrics):
+    """Each metric has a score, or a list of repeats, a question. NaN is an error if `lost`."""
+    if correctness is not None:
+        metrics = {"correctness": correctness, **metrics}
+    scores = {name: np.array(v, dtype=float).reshape(len(v), -1) for name, v in metrics.items()}
+    size = len(next(iter(scores.values())))
+    errors = {name: np.isnan(table) & lost for name, table in scores.items()}
+    ids = ids or [f"q{row}" for row in range(size)]
+    return Results("arm.jsonl", ids, scores, errors, fields or {}, **about or {})
+
+
+def flips(wins, losses, ties):
+    """A baseline's and a candidate's pass/fail scores, with the wins first."""
+    return [0] * wins + [1] * (losses + ties), [1] * wins + [0] * losses + [1] * ties
+
+
+def verdict_of(a, b, **rule):
+    return compare_results(a, b, Rule(**rule))
+
+
+def on_flips(wins, losses, ties, fields=None, **rule):
+    a, b = flips(wins, losses, ties)
+    return verdict_of(arm(a, fields=fields), arm(b, fields=fields), **rule)
