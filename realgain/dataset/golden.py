@@ -1,10 +1,9 @@
-"""The golden set: reading it, writing it, and telling one set or question from another."""
+"""Reading and writing the golden set."""
 
 import hashlib
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import orjson
 
 from realgain.dataset.golden_columns import FIELD_OF, IGNORED, OTHER_NAMES, choose_columns, setting
+from realgain.dataset.identity import content_of, dataset_sha, question_hash
 from realgain.dataset.question import Question
 from realgain.errors import RealgainError
 from realgain.tables import (
@@ -22,11 +22,19 @@ from realgain.tables import (
     is_blank,
     parse_id,
     parse_list,
-    parse_number,
     parse_structure,
     parse_truth,
     read_table,
 )
+
+__all__ = [
+    "dataset_sha",
+    "golden_row",
+    "question_hash",
+    "read_golden",
+    "split_name",
+    "write_golden",
+]
 
 MAX_QUESTIONS = 200_000
 
@@ -40,6 +48,7 @@ SPLIT_NAMES = {
 _UNANSWERABLE = {"unanswerable", "без_ответа", "нет_ответа"}
 # A comma parts sources only after a suffix or before a URL, since names have commas too.
 _SOURCE_SEPARATOR = r"[|;\n]|(?:(?<=\.md)|(?<=\.txt|\.pdf|\.htm)|(?<=\.html)),|,?\s+(?=https?://)"
+_LABELS = ("type", "category")
 _ROLES = {"human": "user", "ai": "assistant", "bot": "assistant"}
 _DEFAULTS = Question(id="", question="")
 
@@ -50,10 +59,13 @@ def read_golden(path: str | Path, columns: Mapping[str, str] | None = None) -> l
     headers = [*OTHER_NAMES, *(name for name in FIELD_OF if len(name) > 1), *named.values()]
     table = read_table(path, headers=headers, limit=MAX_QUESTIONS)
     if not len(table):
-        return []
+        raise RealgainError(f"{table.source}: has no questions. Add a row for each.")
     chosen = choose_columns(table, named)
     others = [name for name in table.columns if name not in {*chosen.values(), *OTHER_NAMES}]
-    fields = [(field, table.columns[name]) for field, name in chosen.items()]
+    fields = [
+        (field, _one_spelling(table.columns[name]) if field in _LABELS else table.columns[name])
+        for field, name in chosen.items()
+    ]
     extras = [(name, table.columns[name]) for name in others]
     questions = [
         _question(
@@ -66,6 +78,14 @@ def read_golden(path: str | Path, columns: Mapping[str, str] | None = None) -> l
     if fold_header(named.get("reference", "")) != IGNORED:
         _require_references(questions, table, chosen.get("reference"))
     return _with_unique_ids(questions)
+
+
+def _one_spelling(cells: Sequence[Any]) -> list[str]:
+    """Labels that differ only in case are one slice, under their commonest spelling."""
+    labels = list(map(cell_text, cells))
+    counts = Counter(labels)
+    commonest = {label.casefold(): label for label in sorted(counts, key=lambda n: (counts[n], n))}
+    return [commonest[label.casefold()] for label in labels]
 
 
 def _question(cells: dict[str, Any], extra: dict[str, Any], origin: str) -> Question:
@@ -84,7 +104,9 @@ def _question(cells: dict[str, Any], extra: dict[str, Any], origin: str) -> Ques
     if reference is ABSENT and answers:
         reference = answers[0]
     kind = cell_text(cells.get("type")) or None
-    unanswerable = kind is not None and kind.casefold().replace(" ", "_") in _UNANSWERABLE
+    unanswerable = (
+        kind is not None and kind.casefold().replace(" ", "_").rstrip(".") in _UNANSWERABLE
+    )
     sources = parse_list(cells.get("source_urls"), _SOURCE_SEPARATOR)
     return Question(
         id=parse_id(cells.get("id")),
@@ -177,7 +199,7 @@ def _with_unique_ids(questions: list[Question]) -> list[Question]:
     for question, name in zip(questions, derived, strict=True):
         if not question.id and uses[name] > 1:
             # Told apart by the rest of the row, so that the order of the rows plays no part.
-            name += "-" + hashlib.sha256(_content(question)).hexdigest()[:6]
+            name += "-" + hashlib.sha256(content_of(question)).hexdigest()[:6]
         if name in seen:
             earlier = seen[name].origin
             line = re.search(r":(\d+)$|, (row \d+)$", earlier)
@@ -212,44 +234,3 @@ def write_golden(path: str | Path, questions: Iterable[Question]) -> None:
     rows = (orjson.dumps(golden_row(question), default=str) + b"\n" for question in questions)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(b"".join(rows))
-
-
-def dataset_sha(questions: Iterable[Question]) -> str:
-    """Identifies the set's content, whatever the file's format or the order of its rows."""
-    return hashlib.sha256(b"\n".join(sorted(map(_content, questions)))).hexdigest()
-
-
-def _content(question: Question) -> bytes:
-    extra = {name: _untyped(value) for name, value in question.extra.items()}
-    fields = [getattr(question, field) for field in OTHER_NAMES]
-    return orjson.dumps([fields, extra], option=orjson.OPT_SORT_KEYS)
-
-
-def _untyped(value: Any) -> str:
-    """The same text for a JSON value and for what a spreadsheet makes of it."""
-    if (truth := parse_truth(value)) is not None:
-        return str(int(truth))
-    number = parse_number(value)
-    return cell_text(parse_structure(value) if number is None else number)
-
-
-class _WithoutPunctuation(dict[int, int | None]):
-    def __missing__(self, code: int) -> int | None:
-        self[code] = None if unicodedata.category(chr(code))[0] in "PZC" else code
-        return self[code]
-
-
-_WITHOUT_PUNCTUATION = _WithoutPunctuation({ord("ё"): ord("е"), ord("#"): ord("#")})
-_INSIDE_NUMBER = re.compile(r"[.,:/-](?<=\d.)(?=\d)")
-
-
-def question_hash(question: Question) -> str:
-    """Identifies what is asked: the text and its history, but not case, spacing or punctuation."""
-    texts = [*(turn["content"] for turn in question.history), question.question]
-    return hashlib.sha256("\n".join(map(_fold, texts)).encode()).hexdigest()[:32]
-
-
-def _fold(text: str) -> str:
-    plain = unicodedata.normalize("NFKC", text).casefold()
-    # 1.5 kg is not 15 kg.
-    return _INSIDE_NUMBER.sub("^", plain).translate(_WITHOUT_PUNCTUATION) or plain

@@ -5,7 +5,7 @@ import re
 from bs4 import BeautifulSoup
 from markdownify import ATX, MarkdownConverter
 
-_NOT_CONTENT = ["head", "title", "script", "style", "noscript", "template", "svg", "iframe", "nav"]
+_NOT_CONTENT = ["title", "script", "style", "noscript", "template", "svg", "iframe", "nav"]
 _MARKDOWN = MarkdownConverter(
     heading_style=ATX,
     bullets="-",
@@ -27,7 +27,6 @@ def convert_html(html: bytes) -> tuple[dict[str, str], str]:
     elif meta := soup.select_one('meta[property="og:url"][content]'):
         declared["url"] = str(meta["content"])
     for tag in soup.find_all(_NOT_CONTENT):
-        if tag.name != "head" or not tag.find("body"):  # </head> is optional
-            tag.extract()
+        tag.extract()
     text = _MARKDOWN.convert_soup(soup.select_one("main") or soup)
     return declared, re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"

@@ -102,6 +102,7 @@ def _split_front_matter(text: str, shown: str) -> tuple[dict[str, Any], str]:
         return {}, text
     import yaml
 
+    declared: Any
     try:
         if match[1] == "+++":
             declared = tomllib.loads(match[2])

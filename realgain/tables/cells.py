@@ -40,7 +40,9 @@ def cell_text(value: Any) -> str:
     ('35', 'a\\nb', '')
     """
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip().replace("\r\n", "\n"))
+        return unicodedata.normalize(
+            "NFC", value.strip().replace("\r\n", "\n").replace("\xa0", " ")
+        )
     if value is None or value is ABSENT:
         return ""
     if isinstance(value, float):

@@ -6,11 +6,14 @@ import io
 from collections.abc import Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from realgain.errors import RealgainError
 from realgain.tables.cells import cell_text, fold_header
 from realgain.tables.table import Table, check_length, check_width
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
 
 Grid = Sequence[Sequence[Any]]
 
@@ -36,6 +39,11 @@ def read_delimited(source: str, text: str, headers: set[str], limit: int) -> Tab
         return _find_header(list(islice(rows, HEADER_WITHIN)), headers)[:2]
 
     delimiter = max("\t,;|" if source.lower().endswith(".tsv") else ",;\t|", key=fit)
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    decimal = "," if delimiter == ";" else None
+    if columns := _plain_columns(text, delimiter, headers):
+        check_width(source, len(columns))
+        return _named(source, columns, 1, range(2, len(columns[0]) + 1), decimal)
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
@@ -53,22 +61,35 @@ def read_delimited(source: str, text: str, headers: set[str], limit: int) -> Tab
             f"{source}:{line}: a quotation mark is out of place ({error}). Put the whole cell in "
             'quotes and double those inside it: "a ""quoted"" word".'
         ) from None
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    return _under_header(source, grid, lines, headers, "," if delimiter == ";" else None)
+    return _under_header(source, grid, lines, headers, decimal)
+
+
+def _plain_columns(text: str, delimiter: str, headers: set[str]) -> list[list[str]] | None:
+    """Cut a file with no quotes, title or odd rows straight into columns, which is far quicker."""
+    if '"' in text or f"{delimiter} " in text:
+        return None
+    lines = text.removesuffix("\n").split("\n")
+    width = lines[0].count(delimiter) + 1
+    opening = [line.split(delimiter) for line in lines[:HEADER_WITHIN]]
+    if _find_header(opening, headers).row or lines.count(lines[0]) > 1:
+        return None
+    if {line.count(delimiter) for line in lines} != {width - 1}:
+        return None
+    cells = delimiter.join(lines).split(delimiter)
+    columns = [cells[place::width] for place in range(width)]
+    return columns if all(map(str.strip, columns[0])) else None
 
 
 def read_workbook(path: Path, sheet: str | None, headers: set[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    can_merge = path.suffix.lower() != ".ods"
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             if sheet and sheet not in names:
                 raise NoSuchSheet(f'{path}: no sheet "{sheet}". It has: {", ".join(names)}.')
-            sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in ([sheet] if sheet else names)
-            }
+            sheets = {name: _cells(book, name, can_merge) for name in ([sheet] if sheet else names)}
     except (CalamineError, OSError) as error:
         raise RealgainError(
             f"{path}: cannot be opened as a workbook ({error}). "
@@ -82,6 +103,17 @@ def read_workbook(path: Path, sheet: str | None, headers: set[str]) -> Table:
     return _under_header(f"{path}#{sheet}" if sheet else str(path), grid, lines, headers, None)
 
 
+def _cells(book: "CalamineWorkbook", name: str, can_merge: bool) -> list[list[Any]]:
+    """A cell that is merged down several rows belongs to each of them."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=can_merge)
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in (sheet.merged_cell_ranges if can_merge else None) or ():
+        for row in grid[top + 1 : bottom + 1]:
+            if column < len(row) and any(map(cell_text, row)):
+                row[column] = grid[top][column]
+    return grid
+
+
 def _only_table(path: Path, sheets: dict[str, Any], headers: set[str]) -> Grid:
     known = {name: _find_header(grid, headers).known_names for name, grid in sheets.items() if grid}
     # One known name is not enough beside a real table: a sheet of notes can mention a column.
@@ -92,7 +124,7 @@ def _only_table(path: Path, sheets: dict[str, Any], headers: set[str]) -> Grid:
             f"{path}: several sheets hold a table ({', '.join(tables)}). "
             f"Name one, as in '{path}#{tables[0]}'."
         )
-    return sheets[tables[0]] if tables else []  # type: ignore[no-any-return]
+    return sheets[tables[0]] if tables else []
 
 
 def _sheet_value(cell: Any) -> Any:
@@ -133,8 +165,17 @@ def _under_header(
     if max(map(len, grid), default=0) > len(header):
         _refuse_overflow(source, grid, lines, len(header))
         grid = [row[: len(header)] for row in grid]
+    columns = list(zip_longest(header, *grid, fillvalue=""))
+    return _named(source, columns, header_line, lines, decimal)
+
+
+def _named(
+    source: str, columns: Grid, header_line: int, lines: Sequence[int], decimal: str | None
+) -> Table:
+    """A table of columns that each begin with their title."""
     table = Table(source, {}, {}, lines, decimal=decimal)
-    for place, (title, *cells) in enumerate(zip_longest(header, *grid, fillvalue="")):
+    for place, column in enumerate(columns):
+        title, cells = column[0], column[1:]
         # A first column with no name is the row number that pandas and R write.
         if not cell_text(title) and (place == 0 or not any(map(cell_text, cells))):
             continue

@@ -42,9 +42,20 @@ def labels_of(cells: Sequence[Any], parse: Callable[[Any], str] = parse_id) -> L
     except TypeError:  # a list or an object in a cell
         cells = list(map(cell_text, cells))
         distinct = dict.fromkeys(cells)
-    code_of: dict[str, int] = {}
-    codes = {cell: code_of.setdefault(parse(cell), len(code_of)) for cell in distinct}
+    if parse is parse_id and _are_plain(distinct):
+        code_of = codes = dict(zip(distinct, range(len(distinct)), strict=True))
+    else:
+        code_of = {}
+        codes = {cell: code_of.setdefault(parse(cell), len(code_of)) for cell in distinct}
     return Labels(list(code_of), np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)))
+
+
+def _are_plain(cells: dict[Any, None]) -> bool:
+    """Whether parse_id would return each cell as it is."""
+    if set(map(type, cells)) != {str}:
+        return False
+    joined = "|".join([*cells, ""])
+    return joined.isascii() and joined.isprintable() and " " not in joined and ".0|" not in joined
 
 
 def absent(cells: Sequence[Any]) -> Flags:
@@ -87,6 +98,9 @@ def _written_numbers(table: Table, name: str, failed: Flags) -> Floats | None:
     distinct = dict.fromkeys(cells)
     decimal = decimal_mark(distinct) or (table.decimal if _has_comma(distinct) else None)
     values = {cell: _score(cell, decimal) for cell in distinct}
+    if any(value not in (0, 1) for value in values.values() if value and not math.isnan(value)):
+        # Among ratings, "Failed" is a trial that failed, not a score of 0.
+        values |= {cell: None for cell in distinct if _is_word(cell)}
     scores = np.array(list(map(values.__getitem__, cells)), dtype=np.float64)
     strays = {cell for cell, value in values.items() if value is None}
     if not strays:
@@ -108,6 +122,10 @@ def _written_numbers(table: Table, name: str, failed: Flags) -> Floats | None:
         f'{where}: {table.spelling[name]} is "{cell[:60]}", and the other rows hold scores. Write '
         "a number or true/false, or leave it empty if the trial failed."
     )
+
+
+def _is_word(cell: Any) -> bool:
+    return isinstance(cell, str) and parse_truth(cell) is not None and parse_number(cell) is None
 
 
 def _has_comma(cells: dict[Any, None]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from realgain.errors import RealgainError
-from realgain.tables import cell_text, fold_header, is_blank, parse_id
+from realgain.tables import cell_text, fold_header, is_blank
 from realgain.tables.files import collector_paused
 from realgain.verdict.readers.columns import SAMPLE, Codes, labels_of
 from realgain.verdict.readers.folders import merge_configs
@@ -127,8 +127,10 @@ def _one_a_question(
     code_of: dict[str, int] = {"": 0}
     values = np.zeros(len(ids), dtype=np.intp)
     for run, questions, _ in having:
-        labels = labels_of(run.fields[name], _cluster_name if name == "cluster" else parse_id)
-        codes = np.array([code_of.setdefault(n, len(code_of)) for n in labels.names])[labels.codes]
+        found, places = labels_of(run.fields[name])
+        if name == "cluster":
+            found = ["" if is_blank(label) else label for label in found]
+        codes = np.array([code_of.setdefault(label, len(code_of)) for label in found])[places]
         unset = (values[questions] == 0) & (codes > 0)
         values[questions[unset]] = codes[unset]
         if (changed := np.flatnonzero((values[questions] != codes) & (codes > 0))).size:
@@ -141,7 +143,3 @@ def _one_a_question(
             )
     names = [label or None for label in code_of]
     return [names[code] for code in values.tolist()]
-
-
-def _cluster_name(cell: Any) -> str:
-    return "" if is_blank(cell) else parse_id(cell)

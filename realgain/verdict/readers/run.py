@@ -1,5 +1,6 @@
 """One file of results, with each column put to its use: text, score or field."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +34,7 @@ _BOOKKEEPING = {"index", "idx", "unnamed:_0", "timestamp", "date", "created", "c
 _NEVER_SCORES = {*USUAL_NAMES["id"], *TEXTS["question"], *REPEAT_NAMES, *FIELDS, *_BOOKKEEPING}
 # Every other column of realgain's own rows is a metric, whatever the user has named it.
 _OWN_COLUMNS = {"id", "repeat", *FIELDS[:3], *TEXTS, "error", "private", "fields", "explanations"}
+_WITH_UNIT = re.compile(r"-?\d[\d.,]* ?([^\W\d_]{1,7}\.?|/ ?\d+)")
 _FAILED_STATUS = {"error", "errored", "exception", "timeout"}
 
 
@@ -134,6 +136,11 @@ def _add_column(run: Run, name: str, failed: Flags, notes: list[str]) -> None:
     is_label = name.endswith(("_id", "_hash", "_version")) or name == "version"
     scores = None if is_label else scores_of(run.table, name, failed)
     if scores is None:
+        if not is_label and _WITH_UNIT.fullmatch(first := cell_text(cells[0])):
+            notes.append(
+                f'{run.table.where(0)}: {run.table.spelling[name]} is "{first}", so it is read as '
+                "text. To compare it, write numbers with no unit."
+            )
         if not any(isinstance(cell, list | dict) for cell in cells[:100]):
             run.fields[name] = cells
     elif not np.isnan(scores).all() or (failed.all() and ABSENT not in cells):
