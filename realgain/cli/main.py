@@ -8,6 +8,7 @@ from realgain.cli.entry import run
 from realgain.cli.label import label
 from realgain.cli.power import power
 from realgain.cli.project import init, nominate, promote, redraw
+from realgain.cli.report import report
 from realgain.cli.show import show
 from realgain.cli.table import table
 
@@ -18,7 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (init, compare, show, table, power, label, audit, nominate, promote, redraw):
+_COMMANDS = (init, compare, show, report, table, power, label, audit, nominate, promote, redraw)
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -1,0 +1,34 @@
+"""`realgain report`: a verdict and its evidence, in a file to pass around."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from realgain.cli.entry import say
+
+
+def report(
+    name: Annotated[
+        str | None, Argument(help="An experiment, or `holdout`. Default: the workspace's run.")
+    ] = None,
+    out: Annotated[
+        Path, Option(metavar="FILE", help="A name that ends in .md gets the Markdown summary.")
+    ] = Path("report.html"),
+    include_private: Annotated[
+        bool, Option("--include-private", help="Also show the text of private questions.")
+    ] = False,
+) -> None:
+    """Write one HTML file that works offline, or a summary for a pull request."""
+    from realgain.experiment.outcome import Outcome
+    from realgain.report.writing import MARKDOWN, report_suffix, write_report
+    from realgain.verdict.comparison import Comparison
+
+    needs_rows = report_suffix(out) != MARKDOWN
+    outcome = Outcome.load(name)
+    rows = {arm: outcome.rows(arm) for arm in outcome.plan.arms} if needs_rows else {}
+    comparison = Comparison.from_dict(outcome.comparison)
+    write_report(out, comparison, rows, outcome=outcome, include_private=include_private)
+    say(f"Wrote {out}.")
+    if include_private and any(row.get("private") for arm in rows.values() for row in arm):
+        say("It may hold private text: mind where you send it.")

@@ -1,0 +1,204 @@
+"""Where each mark of the report's charts goes, in percent of the width. Templates draw them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from realgain.verdict.claim import metric_row, slice_row
+from realgain.verdict.comparison import Comparison, Kind, MetricComparison, Range, Slice
+from realgain.verdict.wording import change, score
+
+_CENTRE, _HALF_WIDTH = 50, 46
+_RATIO_LIMITS = (1.1, 1.25, 1.5, 2, 4, 10, 100)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Centred on no change, and turned so that better is always to the right."""
+
+    kind: Kind
+    lower_is_better: bool
+    # The largest difference shown; for ratios, which are on a log scale, the largest ratio.
+    limit: float
+    of_ratios: bool = False
+
+    def at(self, value: float) -> float:
+        if self.of_ratios:
+            share = math.log(max(value, 1 / self.limit), self.limit)
+        else:
+            share = value / self.limit if self.limit else 0
+        share = max(-1, min(1, -share if self.lower_is_better else share))
+        return round(_CENTRE + _HALF_WIDTH * share, 2)
+
+    def span(self, ends: Range) -> Range:
+        left, right = sorted(map(self.at, ends))
+        return left, right
+
+    @property
+    def ticks(self) -> list[str]:
+        """The labels of the left end, the centre and the right end."""
+        if self.of_ratios:
+            labels = [f"×{1 / self.limit:.2g}", "×1", f"×{self.limit:g}"]
+        elif self.limit:
+            labels = [change(-self.limit, self.kind), "0", change(self.limit, self.kind)]
+        else:
+            labels = ["", "0", ""]
+        return labels[::-1] if self.lower_is_better else labels
+
+
+@dataclass(frozen=True)
+class Line:
+    """A row of a chart: its words, its estimate, and what the estimate is held against."""
+
+    cells: tuple[str, ...]
+    role: str
+    point: float | None
+    tone: str = ""
+    interval: Range | None = None
+    spread: Range | None = None
+    margin: float | None = None
+    min_effect: float | None = None
+
+
+@dataclass(frozen=True)
+class Runs:
+    """One arm's runs on the primary metric."""
+
+    arm: str
+    levels: list[str]
+    points: list[float]
+
+
+def plotted(comparison: Comparison, *, as_ratios: bool) -> dict[str, MetricComparison]:
+    """The metrics that a table or plot shows, the primary in the units that decided.
+
+    Without `as_ratios`, an amount spent is a ratio only if a ratio's axis can show all of it.
+    """
+    metrics = {name: m for name, m in comparison.metrics.items() if m.role != "hard_stop"}
+    if (gain := comparison.correction) and gain.decides:
+        update = {"kind": gain.kind, "spread": None}
+        metrics[comparison.primary] = metrics[comparison.primary].model_copy(update=update)
+    for name, metric in metrics.items():
+        has_bars = any(bar is not None for bar in _bars(comparison, metric))
+        if not as_ratios and (metric.ratio_interval is None or has_bars):
+            metrics[name] = metric.model_copy(update={"ratio": None})
+    return metrics
+
+
+def forest(comparison: Comparison) -> list[tuple[Axis, list[Line]]]:
+    """The primary metric, then the others in groups that can share an axis."""
+    groups: dict[object, dict[str, MetricComparison]] = {}
+    for name, metric in plotted(comparison, as_ratios=False).items():
+        unit = "ratio" if metric.ratio is not None else metric.kind
+        shares = metric.role != "primary" and unit in ("ratio", "pass_fail")
+        groups.setdefault((unit, metric.lower_is_better) if shares else name, {})[name] = metric
+    plots = []
+    for group in groups.values():
+        axis = _axis(comparison, list(group.values()))
+        plots.append((axis, [_line(comparison, name, m, axis) for name, m in group.items()]))
+    return plots
+
+
+def slices(comparison: Comparison) -> dict[str, list[Line]]:
+    """By field, on one axis. A risk slice's `margin` is what it may lose."""
+    metric = comparison.metrics[comparison.primary]
+    # A hint that is the whole set says nothing new.
+    parts = [
+        part
+        for part in comparison.slices
+        if part.threshold is not None or part.questions < comparison.questions
+    ]
+    limit = _round_limit(size for part in parts for size in (part.delta, part.threshold))
+    axis = Axis(metric.kind, metric.lower_is_better, limit)
+    by_field: dict[str, list[Line]] = {}
+    for part in parts:
+        by_field.setdefault(part.field, []).append(_slice_line(part, axis))
+    return by_field
+
+
+def runs(comparison: Comparison) -> tuple[list[Runs], list[str]]:
+    """Both arms' runs on one axis, worse to better, with the labels of its ends and centre."""
+    metric = comparison.metrics[comparison.primary]
+    arms = {"baseline": metric.baseline_arm.runs, "candidate": metric.candidate_arm.runs}
+    if max(map(len, arms.values())) < 2:
+        return [], []
+    every = [level for levels in arms.values() for level in levels]
+    low, high = min(every), max(every)
+    middle = (low + high) / 2
+    axis = Axis(metric.kind, metric.lower_is_better, high - middle)
+    ends = [score(level, metric.kind) if low < high else "" for level in (low, high)]
+    ticks = [ends[0], score(middle, metric.kind), ends[1]]
+    return [
+        Runs(arm, [score(x, metric.kind) for x in levels], [axis.at(x - middle) for x in levels])
+        for arm, levels in arms.items()
+    ], ticks[::-1] if metric.lower_is_better else ticks
+
+
+def _bars(comparison: Comparison, metric: MetricComparison) -> tuple[float | None, float | None]:
+    """The margin and the minimal effect, as differences."""
+    if metric.role != "primary":
+        return None, None
+    margin, min_effect = comparison.rule.margin, comparison.rule.min_effect
+    sign = -1 if metric.lower_is_better else 1
+    return margin and -sign * margin, min_effect and sign * min_effect
+
+
+def _axis(comparison: Comparison, metrics: list[MetricComparison]) -> Axis:
+    first = metrics[0]
+    if first.ratio is not None:
+        ends = [end for metric in metrics for end in metric.ratio_interval or () if end > 0]
+        widest = max((max(end, 1 / end) for end in ends), default=1)
+        limit = next((limit for limit in _RATIO_LIMITS if limit >= widest), _RATIO_LIMITS[-1])
+        return Axis(first.kind, first.lower_is_better, limit, of_ratios=True)
+    sizes = (
+        size
+        for m in metrics
+        for size in (m.delta, m.spread, *(m.interval or ()), *_bars(comparison, m))
+    )
+    return Axis(first.kind, first.lower_is_better, _round_limit(sizes))
+
+
+def _round_limit(sizes: Iterable[float | None]) -> float:
+    """
+    >>> _round_limit([0.088, None, -0.01]), _round_limit([130]), _round_limit([0])
+    (0.1, 150.0, 0.0)
+    """
+    largest = max((abs(size) for size in sizes if size), default=0)
+    if not largest:
+        return 0.0
+    power = 10.0 ** math.floor(math.log10(largest))
+    return next(s * power for s in (1, 1.5, 2, 3, 5, 10) if s * power * 1.000001 >= largest)
+
+
+def _line(comparison: Comparison, name: str, metric: MetricComparison, axis: Axis) -> Line:
+    value, ends = metric.delta, metric.interval
+    spread = (-metric.spread, metric.spread) if metric.spread else None
+    if axis.of_ratios and metric.baseline:
+        value, ends = metric.ratio, metric.ratio_interval
+        spread = spread and (1 + spread[0] / metric.baseline, 1 + spread[1] / metric.baseline)
+    tone = ""
+    if ends and (metric.kind != "latency" or comparison.interleaved):
+        no_change = 1 if axis.of_ratios else 0
+        if not ends[0] <= no_change <= ends[1]:
+            tone = "good" if (ends[1] < no_change) == metric.lower_is_better else "bad"
+    margin, min_effect = (
+        None if bar is None else axis.at(bar) for bar in _bars(comparison, metric)
+    )
+    return Line(
+        metric_row(name if metric.statistic == "mean" else f"{name} {metric.statistic}", metric),
+        metric.role,
+        None if value is None else axis.at(value),
+        tone,
+        ends and axis.span(ends),
+        spread and axis.span(spread),
+        margin,
+        min_effect,
+    )
+
+
+def _slice_line(part: Slice, axis: Axis) -> Line:
+    point = None if part.delta is None else axis.at(part.delta)
+    if part.threshold is None:
+        return Line(slice_row(part, axis.kind), "hint", point)
+    allowed = axis.at(part.threshold if axis.lower_is_better else -part.threshold)
+    return Line(slice_row(part, axis.kind), "risk slice", point, margin=allowed)

@@ -1,0 +1,103 @@
+"""A report is passed around, so private text, keys and this machine's paths stay out of it."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+
+from realgain.models.keys import redact
+from realgain.personal_data import find_personal_data
+from realgain.report.answers import Row
+from realgain.verdict.comparison import Arm, Comparison
+from realgain.verdict.wording import some
+
+Rows = Mapping[str, Sequence[Row]]
+
+_TEXTS = ("question", "reference", "answer", "explanations", "pages", "contexts")
+_TELLING_LENGTH = 30
+_FOLDERS = re.compile(r"(?<![\w:/.…~)\]-])(?:/(?:[\w.@+-]+/)+|[A-Z]:\\(?:[\w.@+-]+\\)+)")
+
+
+def cleaned(message: str) -> str:
+    """A message from elsewhere, without keys or the folders of an absolute path.
+
+    >>> cleaned("No file /home/ann/shop/kb/a.md at http://localhost/v1/answer")
+    'No file …/a.md at http://localhost/v1/answer'
+    """
+    return _FOLDERS.sub("…/", redact(message))
+
+
+def private_ids(rows: Rows, *, marked: bool) -> set[str]:
+    """One private trial makes its question private. The pipeline's rows are `marked` already."""
+    every = [row for trials in rows.values() for row in trials]
+    names = {name for row in every for name in row}
+    flags = [name for name in names if name.casefold() in ("private", "personal_data_leak")]
+    private = {row["id"] for flag in flags for row in every if row.get(flag)}
+    if not marked:
+        asked = {(row["id"], str(row.get("question"))) for row in every}
+        private |= {id_ for id_, question in asked if find_personal_data(f"{id_}\n{question}")}
+    return private
+
+
+def fit_to_share(
+    comparison: Comparison, rows: Rows, hidden: Collection[str]
+) -> tuple[Comparison, Rows]:
+    """Both without the texts of the `hidden` questions, whose rows are marked `withheld`."""
+    telling = dict.fromkeys(
+        row["id"]
+        for trials in rows.values()
+        for row in trials
+        if row["id"] in hidden and _id_tells(row)
+    )
+    aliases = {id_: f"question {number}" for number, id_ in enumerate(telling, start=1)}
+    clean = cache(cleaned)
+
+    def shared(row: Row) -> Row:
+        # A column of fractions named `error` is a metric.
+        error = isinstance(row.get("error"), str) and row["error"]
+        if row["id"] not in hidden:
+            return {**row, "error": clean(error)} if error else row
+        kept = {name: value for name, value in row.items() if name not in _TEXTS}
+        if error:
+            kept["error"] = "an error on a private question"
+        return kept | {"id": aliases.get(row["id"], row["id"]), "withheld": True}
+
+    return _renamed(comparison, aliases), {
+        arm: [shared(row) for row in trials] for arm, trials in rows.items()
+    }
+
+
+def _id_tells(row: Row) -> bool:
+    """A file with no ids pairs on the question, whose start then stands as the id."""
+    start = " ".join(str(row.get("question") or "").split())[:_TELLING_LENGTH]
+    return bool((start and row["id"].startswith(start)) or find_personal_data(row["id"]))
+
+
+def _renamed(comparison: Comparison, aliases: Mapping[str, str]) -> Comparison:
+    # Sentences quote an id whole or shortened. The longest goes first, as it may hold another.
+    spellings = {form: alias for id_, alias in aliases.items() for form in (id_, some([id_]))}
+    longest_first = sorted(spellings, key=len, reverse=True)
+
+    def sentence(text: str) -> str:
+        for form in longest_first:
+            if form in text:
+                text = re.sub(rf"(?<!\w){re.escape(form)}(?!\w)", spellings[form], text)
+        return cleaned(text)
+
+    def ids(names: list[str]) -> list[str]:
+        return [aliases.get(name, name) for name in names]
+
+    def arm(side: Arm) -> Arm:
+        return side.model_copy(update={"flaky": ids(side.flaky), "source": cleaned(side.source)})
+
+    return comparison.model_copy(
+        update={
+            "better_ids": ids(comparison.better_ids),
+            "worse_ids": ids(comparison.worse_ids),
+            "lost_ids": ids(comparison.lost_ids),
+            "baseline": arm(comparison.baseline),
+            "candidate": arm(comparison.candidate),
+            "reason": sentence(comparison.reason),
+            "notes": [sentence(note) for note in comparison.notes],
+            "checks": [c.model_copy(update={"text": sentence(c.text)}) for c in comparison.checks],
+        }
+    )

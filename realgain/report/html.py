@@ -1,0 +1,105 @@
+"""The report: one page that needs no network, and on which all text stays text."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+import orjson
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from realgain import __version__
+from realgain.experiment.outcome import Outcome
+from realgain.experiment.tries import read_tries
+from realgain.report import charts, provenance, questions
+from realgain.report.audit import audit_lines, disagreement_lines
+from realgain.report.discretion import Rows
+from realgain.report.experiment import cost_line
+from realgain.verdict import wording
+from realgain.verdict.claim import HINTS, MARKS, claim
+from realgain.verdict.comparison import PASSING, Comparison
+from realgain.verdict.scale import SPENT
+
+_TONES = dict.fromkeys(PASSING, "good") | dict.fromkeys(("worse", "blocked", "invalid"), "bad")
+_DISAGREEMENTS = 100
+
+
+def page(comparison: Comparison, rows: Rows, title: str, outcome: Outcome | None) -> str:
+    """`comparison` and `rows` are shown whole: pass what `fit_to_share` returns."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"wording": wording, "when": provenance.when, "mark": questions.mark}
+    style, script = (_asset(name) for name in ("report.css", "report.js"))
+    record = outcome.comparison if outcome else {}
+    by_id = questions.by_question(rows)
+    withheld = {id_ for id_, (a, b) in by_id.items() if (a or b)[0].get("withheld")}
+    said = claim(comparison)
+    # With no "<" in it, the JSON can neither end its element nor open a comment.
+    data = orjson.dumps(questions.packed(comparison, by_id)).replace(b"<", rb"\u003c")
+    return environment.get_template("report.html").render(
+        comparison=comparison,
+        said=said,
+        title=title,
+        figures=_figures(said.score),
+        experiment=record.get("experiment"),
+        holdout=record.get("holdout"),
+        forest=charts.forest(comparison),
+        runs=charts.runs(comparison),
+        slices=charts.slices(comparison),
+        questions=by_id,
+        withheld=len(withheld),
+        errors=questions.errors(rows),
+        audits={name: _audit(audit, withheld) for name, audit in record.get("audits", {}).items()},
+        cost=cost_line(record) if record else "",
+        spent={name: m for name, m in comparison.metrics.items() if m.kind in SPENT},
+        tries=read_tries(outcome.source)[::-1] if outcome else [],
+        facts=provenance.facts(comparison, outcome),
+        settings=provenance.settings(comparison, outcome),
+        tones=_TONES,
+        marks=MARKS,
+        hints=HINTS,
+        version=__version__,
+        policy=_policy(style, script),
+        style=style,
+        script=script,
+        data=data.decode(),
+    )
+
+
+def _figures(score_line: str) -> list[tuple[str, str]]:
+    """The claim's score line, cut where it leaves wide gaps, with a caption for each part."""
+    first, *rest = score_line.rsplit("   ", 2)
+    name, _, levels = first.rpartition("  ")
+    captions = f"{name}, baseline → candidate" if rest else name, "change", "questions"
+    return list(zip(captions, [levels, *rest], strict=False))
+
+
+def _audit(audit: Mapping[str, Any], withheld: set[str]) -> dict[str, Any]:
+    """A question can be private by a trial that the audit did not look at."""
+    shown = []
+    for row in audit["disagreements"][:_DISAGREEMENTS]:
+        heading = disagreement_lines({**audit, "disagreements": [row]})[1]
+        names = () if row["id"] in withheld else ("question", "reference", "answer", "explanation")
+        shown.append((heading, {name: row[name] for name in names if row[name]}))
+    return {"lines": audit_lines(audit), "shown": shown, "total": len(audit["disagreements"])}
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("templates", name).read_text(encoding="utf-8")
+
+
+def _policy(style: str, script: str) -> str:
+    """Only this style and this script apply. Nothing is fetched, and no string becomes markup."""
+    style_hash, script_hash = (
+        b64encode(sha256(text.encode()).digest()).decode() for text in (style, script)
+    )
+    return (
+        f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )

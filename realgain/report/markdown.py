@@ -1,0 +1,92 @@
+"""A verdict as a comment on a pull request. It holds no question and no answer."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from realgain.report.audit import audit_lines
+from realgain.report.charts import plotted
+from realgain.report.experiment import cost_line
+from realgain.report.table import escaped
+from realgain.verdict.claim import HINTS, MARKS, claim, metric_row, slice_row
+from realgain.verdict.comparison import Comparison
+
+# These keep the longest summary far under the 65,536 characters of a comment.
+_LINES, _LINE_LENGTH = 10, 500
+_ROWS, _CELL_LENGTH = 15, 100
+# GitHub finds links, mentions and emoji after it has undone the escapes. A word joiner stops it.
+_LINK_STARTS = re.compile(r"(?<=[@#:])(?=\S)|(?<=www)(?=\.)|(?<=\bgh)(?=-\d)", re.IGNORECASE)
+# An error can quote a model's reply.
+_QUOTES_AN_ERROR = "First error, on "
+
+
+def summary(comparison: Comparison, title: str, record: Mapping[str, Any] | None = None) -> str:
+    said = claim(comparison, title)
+    failed_first = sorted(said.checks, key=lambda check: check.passed is not False)
+    notes = [note for note in said.notes if not note.startswith(_QUOTES_AN_ERROR)]
+    metrics = [
+        metric_row(name, metric) for name, metric in plotted(comparison, as_ratios=True).items()
+    ]
+    blocks = [
+        f"### {_text(said.headline)}",
+        f"**{_text(said.score.replace('   ', ' · '))}**",
+        _text(said.interval),
+        _list([f"{MARKS[check.passed]} {check.text}" for check in failed_first]),
+        *(f"> {_text(finding)}" for finding in said.findings),
+        _table(("metric", "baseline → candidate", "change", "95% interval", ""), metrics),
+        _list([note for note in notes if note in comparison.notes]),
+        _text(said.next_step),
+        _folded(
+            "The set, the rule and the questions that moved",
+            _list(
+                [
+                    *said.basis,
+                    *said.questions,
+                    *(note for note in notes if note not in comparison.notes),
+                    *([cost_line(record)] if record else []),
+                ]
+            ),
+        ),
+        _folded("Slices", _slices(comparison)),
+        _folded("The judge's audit", _audits(record["audits"] if record else {})),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _slices(comparison: Comparison) -> str:
+    kind = comparison.metrics[comparison.primary].kind
+    parts = sorted(
+        comparison.slices,
+        key=lambda part: (part.threshold is None, -abs(part.delta or 0) * part.questions),
+    )
+    rows = [slice_row(part, kind) for part in parts]
+    table = _table(("slice", "size", "baseline → candidate", "change"), rows)
+    return table and f"{HINTS}\n\n{table}"
+
+
+def _audits(audits: Mapping[str, Any]) -> str:
+    return _list([f"{name} · {' '.join(audit_lines(audit)[:2])}" for name, audit in audits.items()])
+
+
+def _text(plain: str, limit: int = _LINE_LENGTH) -> str:
+    text = escaped(_LINK_STARTS.sub("\u2060", plain))
+    return text if len(text) <= limit else text[:limit].rstrip("\\") + "…"
+
+
+def _list(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _LINES:,} more"] if len(lines) > _LINES else []
+    return "\n".join(f"- {_text(line)}" for line in [*lines[:_LINES], *more])
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    if not rows:
+        return ""
+    cells = [[_text(cell, _CELL_LENGTH) for cell in row] for row in rows[:_ROWS]]
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells)]
+    if len(rows) > _ROWS:
+        lines.append(f"\nThe HTML report has the other {len(rows) - _ROWS:,}.")
+    return "\n".join(lines)
+
+
+def _folded(title: str, body: str) -> str:
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"

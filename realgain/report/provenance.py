@@ -1,0 +1,67 @@
+"""What exactly an experiment ran, and what was tried before it."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from realgain.experiment.outcome import Outcome
+from realgain.experiment.run_files import read_config, repeat_folders
+from realgain.models.keys import redact
+from realgain.verdict.comparison import Comparison
+from realgain.verdict.wording import count
+
+
+def when(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def facts(comparison: Comparison, outcome: Outcome | None) -> dict[str, str]:
+    found = {}
+    if outcome:
+        experiment = outcome.comparison["experiment"]
+        found = {
+            "experiment": experiment["name"],
+            "run at": when(experiment["at"]),
+            "on commit": experiment["commit"],
+            "split": experiment["split"],
+            "golden set": outcome.plan.dataset.golden,
+            "run by": f"realgain {outcome.plan.release}",
+        }
+    found["dataset_sha"] = comparison.dataset_sha
+    found |= {f"rule.{key}": value for key, value in comparison.rule.model_dump().items()}
+    return {name: _shown(value) for name, value in found.items() if value or value == 0}
+
+
+def settings(comparison: Comparison, outcome: Outcome | None) -> list[tuple[str, str, str]]:
+    """Each setting with its value in both arms; those that differ come first."""
+    sides = {"baseline": comparison.baseline, "candidate": comparison.candidate}
+    a, b = (
+        (_arm_settings(outcome, arm) if outcome else {"results": side.source})
+        | {"repeats": count(side.repeats, "run")}
+        for arm, side in sides.items()
+    )
+    rows = [(key, _shown(a.get(key)), _shown(b.get(key))) for key in a | b]
+    return sorted((row for row in rows if row[1] or row[2]), key=lambda row: row[1] == row[2])
+
+
+def _arm_settings(outcome: Outcome, name: str) -> dict[str, Any]:
+    arm = outcome.plan.arms[name]
+    served: dict[str, set[str]] = {}
+    for folder in repeat_folders(outcome.runs / name):
+        for asked, models in read_config(folder)["served"].items():
+            served.setdefault(asked, set()).update(models)
+    return {
+        **arm.settings(),
+        **{f"files in {path}": pin for path, pin in arm.pins.items()},
+        **{f"served as {asked}": sorted(models) for asked, models in served.items()},
+        "draw": arm.draw,
+    }
+
+
+def _shown(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value))
+    return redact(value if isinstance(value, str) else orjson.dumps(value).decode())

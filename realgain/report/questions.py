@@ -1,0 +1,184 @@
+"""Every question with both arms' answers, packed small for the report's script to unpack."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from statistics import fmean
+from typing import Any
+
+from realgain.printable import printable
+from realgain.report.answers import Row
+from realgain.report.discretion import Rows
+from realgain.tables import cell_text
+from realgain.verdict.comparison import Comparison, MetricComparison
+from realgain.verdict.scale import SPENT
+from realgain.verdict.wording import score, some
+
+Arms = tuple[list[Row], list[Row]]
+
+_ORDER = ("worse", "better", "errors", "flaky", "unchanged", "not compared")
+
+
+class _Pool:
+    """Each distinct text or tuple is stored once, and stands elsewhere as its index."""
+
+    def __init__(self) -> None:
+        self.indexes: dict[Hashable, int] = {None: 0}
+
+    def add(self, value: Hashable) -> int:
+        return self.indexes.setdefault(value, len(self.indexes))
+
+    def text(self, value: object) -> int:
+        return self.add(value if isinstance(value, str | None) else cell_text(value))
+
+    def texts(self, values: object) -> int:
+        return self.add(tuple(map(self.text, values))) if isinstance(values, list) else 0
+
+    def values(self) -> list[Any]:
+        return [printable(value) if isinstance(value, str) else value for value in self.indexes]
+
+
+def by_question(rows: Rows) -> dict[str, Arms]:
+    questions: dict[str, Arms] = defaultdict(lambda: ([], []))
+    for side, arm in enumerate(("baseline", "candidate")):
+        for row in rows.get(arm, ()):
+            questions[row["id"]][side].append(row)
+    return dict(questions)
+
+
+def error_of(row: Row) -> str | None:
+    error = row.get("error")
+    return error if error and isinstance(error, str) else None
+
+
+def mark(value: float | None, metric: MetricComparison) -> tuple[str, str]:
+    """A trial's score as a word or a number, and its tone."""
+    if value is None:
+        return "lost", "open"
+    if metric.kind != "pass_fail" or value not in (0, 1) or metric.statistic == "win_rate":
+        return (f"{value:g}" if value == round(value) else score(value, metric.kind)), ""
+    if metric.lower_is_better:
+        return ("yes", "bad") if value else ("no", "good")
+    return ("pass", "good") if value else ("fail", "bad")
+
+
+def packed(comparison: Comparison, questions: dict[str, Arms]) -> dict[str, Any]:
+    """The shape is unpacked at the top of templates/report.js."""
+    pool = _Pool()
+    tags = dict(_tags(comparison, questions))
+    counts = Counter(tag for found in tags.values() for tag in found)
+    fields = list(dict.fromkeys(part.field for part in comparison.slices))
+    # Amounts spent differ in every trial, and would keep equal answers from being shown as one.
+    metrics = {
+        name: metric
+        for name, metric in comparison.metrics.items()
+        if metric.kind not in SPENT or metric.role == "primary"
+    }
+    entries, slice_sizes = [], Counter[str]()
+    for id_ in sorted(questions, key=lambda id_: _ORDER.index(tags[id_][0])):
+        trials = [*questions[id_][0], *questions[id_][1]]
+        slices = list(_slices(trials[0], fields))
+        slice_sizes.update(slices)
+        question, reference = (
+            pool.text(next((row[name] for row in trials if row.get(name) is not None), None))
+            for name in ("question", "reference")
+        )
+        private = any(row.get("withheld") or row.get("private") for row in trials) and not question
+        arms = [_answers(arm, metrics, pool) for arm in questions[id_]]
+        labels = pool.texts(tags[id_]), pool.texts(slices)
+        entries.append([pool.text(id_), question, reference, int(private), *labels, *arms])
+    filters = {"changed": counts["worse"] + counts["better"]} | dict.fromkeys(_ORDER, 0) | counts
+    filters = {printable(tag): size for tag, size in filters.items() if size}
+    return {
+        "primary": printable(comparison.primary),
+        "filters": list(filters.items()),
+        "opening": next((tag for tag in _of_interest(comparison) if tag in filters), ""),
+        "slices": sorted((printable(name), size) for name, size in slice_sizes.items()),
+        "questions": entries,
+        "pool": pool.values(),
+    }
+
+
+def errors(rows: Rows) -> list[tuple[str, str, int, str]]:
+    """Each message with its arm, its number of trials and its questions, the commonest first."""
+    failed: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for arm, trials in rows.items():
+        for row in trials:
+            if error := error_of(row):
+                failed[error, arm].append(row["id"])
+    found = [(*key, len(ids), some(list(dict.fromkeys(ids)))) for key, ids in failed.items()]
+    return sorted(found, key=lambda error: -error[2])
+
+
+def _of_interest(comparison: Comparison) -> Iterator[str]:
+    if comparison.verdict == "blocked":
+        failed = [check.subject for check in comparison.checks if check.passed is False]
+        yield from (f"{how} {name}" for name in failed for how in ("hard stop:", "worse on"))
+    if comparison.verdict == "invalid":
+        yield "errors"
+    yield "changed"
+
+
+def _tags(comparison: Comparison, questions: dict[str, Arms]) -> Iterator[tuple[str, list[str]]]:
+    """What became of each question, the weightiest first."""
+    listed = {
+        "worse": set(comparison.worse_ids),
+        "better": set(comparison.better_ids),
+        "errors": set(comparison.lost_ids)
+        | {id_ for id_, (a, b) in questions.items() if any(map(error_of, a + b))},
+        "flaky": {*comparison.baseline.flaky, *comparison.candidate.flaky},
+    }
+    primary = comparison.primary
+    # A judge's steadiness is no trial's score: it is worked out from the repeats.
+    in_rows = any(primary in row for baseline, _ in questions.values() for row in baseline)
+    for id_, arms in questions.items():
+        tags = [tag for tag, ids in listed.items() if id_ in ids]
+        if not {"worse", "better"} & set(tags):
+            compared = all(_scores(arm, primary) if in_rows else arm for arm in arms)
+            tags.append("unchanged" if compared else "not compared")
+        yield id_, [*tags, *_vetoes(comparison, arms)]
+
+
+def _vetoes(comparison: Comparison, arms: Arms) -> Iterator[str]:
+    for name in comparison.rule.hard_stops:
+        if any(value > 0 for value in _scores(arms[1], name)):
+            yield f"hard stop: {name}"
+    for name, metric in comparison.metrics.items():
+        if metric.role == "guard" and metric.worse:
+            a, b = (_scores(arm, name) for arm in arms)
+            rise = round(fmean(b) - fmean(a), 12) if a and b else 0
+            if rise > 0 if metric.lower_is_better else rise < 0:
+                yield f"worse on {name}"
+
+
+def _scores(trials: Sequence[Row], metric: str) -> list[float]:
+    return [value for row in trials if isinstance(value := row.get(metric), int | float)]
+
+
+def _slices(row: Row, fields: list[str]) -> Iterator[str]:
+    others = row.get("fields") or {}
+    for field in fields:
+        if value := cell_text(row.get(field, others.get(field))):
+            yield f"{field}: {value}"
+
+
+def _answers(trials: list[Row], metrics: dict[str, MetricComparison], pool: _Pool) -> list[Any]:
+    """Runs that went alike are one entry."""
+    alike: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for row in trials:
+        explained = row.get("explanations") or {}
+        marks = [
+            (name, *mark(row[name], metric), pool.text(explained.get(name)))
+            for name, metric in metrics.items()
+            if isinstance(row.get(name, ""), int | float | None)
+        ]
+        scored = {name for name, *_ in marks}
+        marks += [(n, "", "", pool.text(why)) for n, why in explained.items() if n not in scored]
+        trial = (
+            pool.text(row.get("answer")),
+            pool.text(error_of(row)),
+            pool.add(tuple(i for *label, why in marks for i in (pool.texts(label), why))),
+            pool.texts(row.get("pages")),
+            pool.texts(row.get("contexts")),
+        )
+        alike[trial].append(row["repeat"])
+    return [[*trial, *repeats] for trial, repeats in alike.items()]

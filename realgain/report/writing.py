@@ -1,0 +1,46 @@
+"""Writes a comparison to a file, as a page or as a summary for a pull request."""
+
+from pathlib import Path
+
+from realgain.errors import RealgainError
+from realgain.experiment.outcome import Outcome
+from realgain.report.discretion import Rows, fit_to_share, private_ids
+from realgain.verdict.comparison import Comparison
+
+MARKDOWN = ".md"
+_HTML = (".html", ".htm")
+
+
+def report_suffix(path: str | Path) -> str:
+    """Refuses any other ending, so that a slip cannot overwrite a file of results."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (*_HTML, MARKDOWN):
+        raise RealgainError(f"{path}: end the name in .html for the report, or .md for a summary.")
+    return suffix
+
+
+def write_report(
+    path: str | Path,
+    comparison: Comparison,
+    rows: Rows,
+    *,
+    outcome: Outcome | None = None,
+    include_private: bool = False,
+    title: str = "",
+) -> None:
+    """`rows` holds each arm's trials. An `outcome` adds its title, audits, cost and settings."""
+    from realgain.report import experiment, html, markdown
+
+    record = outcome.comparison if outcome else None
+    title = title or (experiment.title(record) if record else "")
+    if report_suffix(path) == MARKDOWN:
+        every_id = {row["id"] for trials in rows.values() for row in trials}
+        text = markdown.summary(fit_to_share(comparison, rows, every_id)[0], title, record)
+    else:
+        private = set() if include_private else private_ids(rows, marked=outcome is not None)
+        text = html.page(*fit_to_share(comparison, rows, private), title, outcome)
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(text.encode("utf-8", "replace"))
+    except OSError as error:
+        raise RealgainError(f"{path}: cannot be written: {error.strerror}.") from None
