@@ -26,7 +26,7 @@ def show(analysis: PowerAnalysis) -> None:
     if analysis.gain is not None:
         gain = amount(analysis.gain, kind)
         say(f"A gain of {gain} needs {_needed(plan)} questions at {repeats}.", style="bold")
-        say(f"A z-test on independent questions would need {plan.textbook_questions:,}.")
+        say(f"A 5% z-test on independent questions would need {plan.textbook_questions:,}.")
     say(f"For {analysis.metric}, at {POWER:.0%} power, from {analysis.basis}.", style="dim")
 
     shares = vars(analysis.shares)

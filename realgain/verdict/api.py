@@ -1,20 +1,15 @@
 """`realgain.compare`: a verdict on any two files, folders or DataFrames."""
 
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 from realgain.errors import RealgainError
 from realgain.verdict.comparing import compare_results
 from realgain.verdict.comparison import Comparison, Range
-from realgain.verdict.readers import read_results
+from realgain.verdict.readers import Source, read_results
+from realgain.verdict.roles import require_column
 from realgain.verdict.rule import Rule
 from realgain.verdict.statistic import Function
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-Source: TypeAlias = "str | PathLike[str] | Sequence[str | PathLike[str]] | DataFrame"
 
 
 def compare(
@@ -53,9 +48,12 @@ def compare(
         **keys | {key: value for key, value in given.items() if value is not None}
     )
     keep = [*rule.slices, *([cluster] if cluster and cluster != "none" else [])]
+    baseline, candidate = read_results(a, keep=keep), read_results(b, keep=keep)
+    for name in scales or ():
+        require_column(name, "given a scale", baseline, candidate)
     return compare_results(
-        read_results(a, keep=keep),
-        read_results(b, keep=keep),
+        baseline,
+        candidate,
         rule,
         cluster=cluster,
         scales=scales,

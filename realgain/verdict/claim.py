@@ -88,7 +88,7 @@ def claim(comparison: Comparison, title: str = "") -> Claim:
         headline=f"{headline}: {title}" if title else headline,
         score=_score_line(comparison),
         interval=_interval_line(comparison),
-        checks=_grouped(comparison.checks),
+        checks=_checklist(comparison),
         findings=_findings(comparison),
         basis=[_set_line(comparison), _rule_line(comparison)],
         metrics=[
@@ -177,8 +177,12 @@ def _interval_line(comparison: Comparison) -> str:
     return line
 
 
-def _grouped(checks: list[Check]) -> list[Check]:
+def _checklist(comparison: Comparison) -> list[Check]:
     """One line for all the guards that hold, and one for all the hard stops that are clear."""
+    checks = comparison.checks
+    if comparison.verdict == "no_worse":
+        # It needs no gain, so a gain's conditions would only read as failures.
+        checks = [check for check in checks if check.name not in ("spread", "chance")]
     lines = {"guard": "guards hold", "hard_stop": "no hard stop"}
     kept = [check for check in checks if not (check.passed and check.name in lines)]
     for name, text in lines.items():
@@ -259,7 +263,7 @@ def _rule_line(comparison: Comparison) -> str:
 
 def _question_lines(comparison: Comparison) -> list[str]:
     moved = ("Better", comparison.better_ids), ("Worse", comparison.worse_ids)
-    lines = [f"{label}: {some(ids, 8)}" for label, ids in moved if ids]
+    lines = [f"{label}: {some(ids)}" for label, ids in moved if ids]
     arms = ("baseline", comparison.baseline), ("candidate", comparison.candidate)
     shares = [
         f"{arm.flaky_share:.0%} in the {name}" for name, arm in arms if arm.flaky_share is not None

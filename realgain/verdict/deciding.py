@@ -103,11 +103,12 @@ def _primary(
             )
         )
 
+    loss = "the loss is " if gain < 0 else ""
     if metric.spread:
         spread = f"the baseline's spread ({amount(metric.spread, metric.kind)})"
-        check("spread", past_spread, f"larger than {spread}", f"within {spread}")
+        check("spread", past_spread, f"{loss}larger than {spread}", f"within {spread}")
     how = "" if low > 0 or high < 0 or textbook else f" (p < {SUGGESTIVE_P})"
-    check("chance", past_chance, f"beyond chance{how}", "could be chance")
+    check("chance", past_chance, f"{loss}beyond chance{how}", "could be chance")
     if rule.min_effect is not None:
         bar = f"the minimal effect ({amount(rule.min_effect, metric.kind)})"
         check("min_effect", low > rule.min_effect, f"clears {bar}", f"may be under {bar}")

@@ -96,6 +96,8 @@ class Pairing:
             return None
         values = list(self.a.fields.get(name, ()))
         values += [None] * (len(self.ids) - len(values))
+        if None not in values:
+            return values
         for row, value in zip(self._b_rows.tolist(), self.b.fields.get(name, ()), strict=False):
             if values[row] is None:
                 values[row] = value

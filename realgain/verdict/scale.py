@@ -47,9 +47,9 @@ def scale_of(
     lower = metric.lower() in _FAULTS or metric in (*rule.lower_is_better, *rule.hard_stops)
     whole = bool(np.all(values == np.rint(values)))
     if declared is not None:
-        if seen[0] < declared[0] or seen[1] > declared[1]:
+        if not (declared[0] <= seen[0] <= seen[1] <= declared[1] and 0 < np.ptp(declared) < np.inf):
             raise RealgainError(
-                f"{metric} runs from {seen[0]:g} to {seen[1]:g}, outside its scale of "
+                f"{metric} runs from {seen[0]:g} to {seen[1]:g}, which does not fit a scale of "
                 f"{declared[0]:g} to {declared[1]:g}. Mend the scale or the scores."
             )
         ends = (float(declared[0]), float(declared[1]))
