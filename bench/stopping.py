@@ -36,7 +36,7 @@ class Trial:
 def simulated(rng, gain, questions=300, repeats=3, pages=False):
     """An answer passes when its question's ease plus the draw's luck is above 0.
 
-    The baseline passes 73%, and 31% of its questions are flaky over three repeats. The candidate
+    The baseline passes 73%, and 25% of its questions are flaky over three repeats. The candidate
     shifts each question's ease by its own amount, and with `pages` each page's too.
     """
     mean_ease, luck, by_question, by_page = 0.7, 0.5, 0.4, 0.3 if pages else 0.0
@@ -170,7 +170,7 @@ def main():
     for repeats in (1, 5):
         for gain in (0.0, 0.06):
             measure(
-                f"Pages, {repeats} repeats, {100 * gain:+.0f} pp", partial(draw, gain, 300, repeats)
+                f"Pages, repeats={repeats}, {100 * gain:+.0f} pp", partial(draw, gain, 300, repeats)
             )
 
     models = read_cruxeval(options.data)

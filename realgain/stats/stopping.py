@@ -18,6 +18,8 @@ WIDEN_AFTER_STOP = 1.25
 # z√t < _SLOPE·t − _HEAD_START. A higher line saves calls and loses wins: see docs/stopping.md.
 _SLOPE = 2.0
 _HEAD_START = 0.52
+# Under a margin most candidates are meant to pass, and the runs' spread bars none of them.
+_SLACK_UNDER_MARGIN = 0.4
 _LOOKS_IN_FIRST_REPEAT = 16
 _LOOKS_IN_LATER_REPEATS = 8
 
@@ -101,4 +103,5 @@ def should_stop(
     `clusters` has a code for each, as for `mean_difference`.
     `bar` is what the candidate must beat: 0, or minus the non-inferiority margin.
     """
-    return _z_score(differences, clusters, span, bar) < look.threshold
+    slack = _SLACK_UNDER_MARGIN if bar < 0 else 0.0
+    return _z_score(differences, clusters, span, bar) < look.threshold - slack

@@ -63,6 +63,12 @@ def test_an_unchanged_candidate_never_stops_under_a_margin():
     assert not any(should_stop(look, np.zeros(300), None, 1, bar=-0.02) for look in looks(300, 3))
 
 
+def test_under_a_margin_a_near_miss_goes_on_and_a_clear_loser_stops():
+    at_the_margin = np.array([-1.0] * 15 + [1.0] * 10 + [0.0] * 75)
+    assert not should_stop(Look(1, 100, 0.25), at_the_margin, None, 1, bar=-0.05)
+    assert should_stop(Look(1, 100, 0.25), at_the_margin, None, 1, bar=-0.01)
+
+
 @pytest.mark.parametrize(
     ("differences", "clusters"),
     [
