@@ -26,6 +26,7 @@ def show(analysis: PowerAnalysis) -> None:
     if analysis.gain is not None:
         gain = amount(analysis.gain, kind)
         say(f"A gain of {gain} needs {_needed(plan)} questions at {repeats}.", style="bold")
+    if plan.textbook_questions is not None:
         say(f"A 5% z-test on independent questions would need {plan.textbook_questions:,}.")
     say(f"For {analysis.metric}, at {POWER:.0%} power, from {analysis.basis}.", style="dim")
 
@@ -52,7 +53,7 @@ def _cells(plan: Plan, analysis: PowerAnalysis) -> dict[str, str]:
             cells[f"power for {amount(analysis.gain, analysis.kind)}"] = f"{plan.power:.0%}"
         cells["questions needed"] = _needed(plan)
         needed = plan.questions_needed
-        cells["answers an arm"] = "n/a" if needed is None else f"{needed * plan.repeats:,}"
+        cells["answers per arm"] = "n/a" if needed is None else f"{needed * plan.repeats:,}"
     return cells
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from realgain.verdict.claim import HINTS, Claim, claim, slice_row
 from realgain.verdict.comparison import Comparison, Slice, Verdict
+from realgain.verdict.wording import score
 
 _COLOURS: dict[Verdict, str] = {
     "improved": "green",
@@ -29,9 +30,7 @@ def show(comparison: Comparison, title: str = "") -> None:
     _show_checks(said)
     say(*said.findings, style="yellow")
     say(*said.basis, style="dim")
-    if said.metrics:
-        print()
-        say(*columns(said.metrics))
+    _show_metrics(comparison, said)
     _show_slices(comparison)
     if said.questions or said.notes or said.next_step:
         print()
@@ -77,6 +76,19 @@ def _show_checks(said: Claim) -> None:
         line.append("   " if line else "  ").append(_printable(text), _CHECK_COLOURS[check.passed])
     if line:
         _print(line)
+
+
+def _show_metrics(comparison: Comparison, said: Claim) -> None:
+    same = {
+        name: f"{name} {score(metric.candidate, metric.kind)}"
+        for name, metric in comparison.metrics.items()
+        if metric.role in ("guard", "other") and not metric.better + metric.worse + metric.lost
+    }
+    if said.metrics:
+        print()
+    say(*columns([row for row in said.metrics if row[0] not in same]))
+    if same:
+        say(f"  unchanged: {', '.join(same.values())}")
 
 
 def _show_slices(comparison: Comparison) -> None:

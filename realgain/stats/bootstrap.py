@@ -65,7 +65,7 @@ def quick_bootstrap(differences: Floats) -> Interval:
     and adds the scatter inside the bins as a normal term of the right variance.
     """
     rng, size = np.random.default_rng(0), len(differences)
-    if size * DRAWS <= _MAX_EXACT_WORK or len(np.unique(differences.round(12))) <= _BINS:
+    if size * DRAWS <= _MAX_EXACT_WORK or len(np.unique(_rounded(differences))) <= _BINS:
         return _percentiles(_mean_draws(differences, None, DRAWS, rng), 0.95)
     edges = np.linspace(differences.min(), differences.max(), _BINS + 1)[1:-1]
     bins = cluster_codes(np.digitize(differences, edges), size)
@@ -150,7 +150,7 @@ def _mean_draws(
     if units < 2:
         raise ValueError("clusters has a single value; a bootstrap needs at least two")
     # Units with one sum and size are interchangeable, so it is enough to draw how many of each.
-    keys = sums.round(12) if clusters is None else sums.round(12) + 1j * sizes
+    keys = _rounded(sums) if clusters is None else _rounded(sums) + 1j * sizes
     _, kinds, counts = np.unique(keys, return_index=True, return_counts=True)
     means = []
     if len(kinds) * _BINOMIAL_COST < units:
@@ -163,6 +163,11 @@ def _mean_draws(
             questions = units if clusters is None else sizes.take(rows).sum(axis=1)
             means.append(sums.take(rows).sum(axis=1) / questions)
     return np.concatenate(means)
+
+
+def _rounded(values: Floats) -> Floats:
+    """Rescaled so that values which differ only by rounding error are equal."""
+    return (values / (float(np.abs(values).max()) or 1.0)).round(12)
 
 
 def _batches(draws: int, width: int) -> Iterator[int]:

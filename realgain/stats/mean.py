@@ -90,7 +90,7 @@ def cluster_codes(clusters: ArrayLike, questions: int) -> NDArray[np.intp]:
         raise ValueError(f"clusters needs one label for each of {questions}, not {labels.shape}")
     if labels.dtype.kind == "i" and questions and 0 <= labels.min() <= labels.max() < 2 * questions:
         # Codes that are nearly in this form already need no sort.
-        return np.asarray(np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+        return np.asarray((np.cumsum(np.bincount(labels) > 0) - 1)[labels])
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -233,7 +233,7 @@ def _set_line(comparison: Comparison) -> str:
     if comparison.cluster not in (None, "cluster"):
         line += f", clustered by {comparison.cluster}"
     a, b = comparison.baseline.repeats, comparison.candidate.repeats
-    runs = f"{count(a, 'run')} an arm" if a == b else f"{count(a, 'run')} against {b}"
+    runs = f"{count(a, 'run')} per arm" if a == b else f"{count(a, 'run')} against {b}"
     if metric.statistic == "win_rate":
         return f"{line}, {runs}; share of questions won, a tie counting half."
     if metric.statistic != "mean":

@@ -8,7 +8,13 @@ import numpy as np
 from realgain.stats.bootstrap import Floats, quick_bootstrap, statistic_difference
 from realgain.stats.interval import Interval, wilson
 from realgain.stats.mean import cluster_sums, mean_difference, paired_t
-from realgain.stats.significance import ROUNDING, differing_sums, sign_flip_test, sign_test
+from realgain.stats.significance import (
+    MIN_CLUSTERS,
+    ROUNDING,
+    differing_sums,
+    sign_flip_test,
+    sign_test,
+)
 from realgain.stats.spread import run_spread
 from realgain.verdict.comparison import ArmScore, Kind, MetricComparison, Range, Role
 from realgain.verdict.pairing import Flags, Paired, Rows
@@ -26,7 +32,8 @@ def measure(
 ) -> MetricComparison:
     """Compare the arms on the questions that both have scored."""
     rows, scale = paired.scored, paired.scale
-    both = paired.take(rows)
+    # Over two or three clusters the interval is so wide that a guard could never fail.
+    both = paired.take(rows, 2 if role == "primary" else MIN_CLUSTERS)
     gains = question_gains(paired, pooled)[rows]
     a_runs, b_runs = (_run_levels(scores, rows, pooled) for scores in (both.a, both.b))
     figures: dict[str, Any] = {}

@@ -49,10 +49,10 @@ class Paired:
     def lost(self) -> int:
         return int(self.a_lost.sum() + self.b_lost.sum())
 
-    def take(self, rows: Rows) -> "Paired":
-        """These questions alone. If they share one cluster, each stands for itself."""
+    def take(self, rows: Rows, min_clusters: int = 2) -> "Paired":
+        """These questions alone. With too few clusters among them, each stands for itself."""
         clusters = None if self.clusters is None or not len(rows) else self.clusters[rows]
-        if clusters is not None and clusters.min() == clusters.max():
+        if clusters is not None and np.count_nonzero(np.bincount(clusters)) < min_clusters:
             clusters = None
         tables = self.a[rows], self.b[rows], self.a_lost[rows], self.b_lost[rows]
         return Paired(*tables, clusters, self.scale)

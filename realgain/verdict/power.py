@@ -177,7 +177,7 @@ def _analyse(
             return Plan(repeats, detectable, None, None, None)
         variance = noise.pages + noise.questions + noise.repeats / repeats
         power = planned.power(gain) if sized else None
-        textbook = textbook_questions(gain, variance)
+        textbook = textbook_questions(gain, variance) or None
         return Plan(repeats, detectable, power, planned.questions_for(gain), textbook)
 
     variances = asdict(design.variances())

@@ -108,8 +108,8 @@ def test_a_rise_in_false_refusals_blocks():
         ([1] * 8, [0] * 8, "blocked"),
     ],
 )
-def test_a_guard_on_a_few_questions_of_one_page_blocks_only_when_it_collapses(was, now, verdict):
-    fields, rest = {"cluster": ["a"] * 8 + [None] * 192}, [NAN] * (200 - len(was))
+def test_a_guard_on_few_pages_blocks_only_when_it_collapses(was, now, verdict):
+    fields, rest = {"cluster": ["a"] * 7 + ["b"] + [None] * 192}, [NAN] * (200 - len(was))
     a = arm(BEFORE, refusal_ok=was + rest, lost=False, fields=fields)
     assert verdict_of(a, arm(AFTER, refusal_ok=now + rest, lost=False)).verdict == verdict
 
