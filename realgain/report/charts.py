@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from realgain.experiment.judge_trials import VALUE
 from realgain.verdict.claim import metric_row, slice_row
 from realgain.verdict.comparison import Comparison, Kind, MetricComparison, Range, Slice
 from realgain.verdict.wording import change, score
@@ -75,6 +76,9 @@ def plotted(comparison: Comparison, *, as_ratios: bool) -> dict[str, MetricCompa
     Without `as_ratios`, an amount spent is a ratio only if a ratio's axis can show all of it.
     """
     metrics = {name: m for name, m in comparison.metrics.items() if m.role != "hard_stop"}
+    if comparison.primary != VALUE:
+        # A judge that passes more answers is not a better one.
+        metrics.pop(VALUE, None)
     if (gain := comparison.correction) and gain.decides:
         update = {"kind": gain.kind, "spread": None}
         metrics[comparison.primary] = metrics[comparison.primary].model_copy(update=update)
@@ -167,7 +171,7 @@ def _round_limit(sizes: Iterable[float | None]) -> float:
     if not largest:
         return 0.0
     power = 10.0 ** math.floor(math.log10(largest))
-    return next(s * power for s in (1, 1.5, 2, 3, 5, 10) if s * power * 1.000001 >= largest)
+    return next(s * power for s in (1, 1.5, 2, 3, 5, 7, 10) if s * power * 1.000001 >= largest)
 
 
 def _line(comparison: Comparison, name: str, metric: MetricComparison, axis: Axis) -> Line:
@@ -177,7 +181,7 @@ def _line(comparison: Comparison, name: str, metric: MetricComparison, axis: Axi
         value, ends = metric.ratio, metric.ratio_interval
         spread = spread and (1 + spread[0] / metric.baseline, 1 + spread[1] / metric.baseline)
     tone = ""
-    if ends and (metric.kind != "latency" or comparison.interleaved):
+    if ends and name != VALUE and (metric.kind != "latency" or comparison.interleaved):
         no_change = 1 if axis.of_ratios else 0
         if not ends[0] <= no_change <= ends[1]:
             tone = "good" if (ends[1] < no_change) == metric.lower_is_better else "bad"

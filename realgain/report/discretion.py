@@ -30,8 +30,14 @@ def private_ids(rows: Rows, *, marked: bool) -> set[str]:
     """One private trial makes its question private. The pipeline's rows are `marked` already."""
     every = [row for trials in rows.values() for row in trials]
     names = {name for row in every for name in row}
-    flags = [name for name in names if name.casefold() in ("private", "personal_data_leak")]
-    private = {row["id"] for flag in flags for row in every if row.get(flag)}
+    private = {row["id"] for row in every if row.get("personal_data_leak")}
+    for flag in (name for name in names if name.casefold() == "private"):
+        # In a flat file a failed trial loses this flag with its scores, so it counts as set.
+        private |= {
+            row["id"]
+            for row in every
+            if row.get(flag) or (row.get(flag, False) is None and row.get("error"))
+        }
     if not marked:
         asked = {(row["id"], str(row.get("question"))) for row in every}
         private |= {id_ for id_, question in asked if find_personal_data(f"{id_}\n{question}")}

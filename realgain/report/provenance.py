@@ -9,7 +9,6 @@ from realgain.experiment.outcome import Outcome
 from realgain.experiment.run_files import read_config, repeat_folders
 from realgain.models.keys import redact
 from realgain.verdict.comparison import Comparison
-from realgain.verdict.wording import count
 
 
 def when(time: float) -> str:
@@ -34,21 +33,21 @@ def facts(comparison: Comparison, outcome: Outcome | None) -> dict[str, str]:
 
 
 def settings(comparison: Comparison, outcome: Outcome | None) -> list[tuple[str, str, str]]:
-    """Each setting with its value in both arms; those that differ come first."""
+    """Each setting with its value in both arms."""
     sides = {"baseline": comparison.baseline, "candidate": comparison.candidate}
     a, b = (
-        (_arm_settings(outcome, arm) if outcome else {"results": side.source})
-        | {"repeats": count(side.repeats, "run")}
+        _arm_settings(outcome, arm) if outcome else {"results": side.source, "runs": side.repeats}
         for arm, side in sides.items()
     )
     rows = [(key, _shown(a.get(key)), _shown(b.get(key))) for key in a | b]
-    return sorted((row for row in rows if row[1] or row[2]), key=lambda row: row[1] == row[2])
+    return [row for row in rows if row[1] or row[2]]
 
 
 def _arm_settings(outcome: Outcome, name: str) -> dict[str, Any]:
     arm = outcome.plan.arms[name]
     served: dict[str, set[str]] = {}
-    for folder in repeat_folders(outcome.runs / name):
+    folders = repeat_folders(outcome.runs / name)
+    for folder in folders:
         for asked, models in read_config(folder)["served"].items():
             served.setdefault(asked, set()).update(models)
     return {
@@ -56,6 +55,7 @@ def _arm_settings(outcome: Outcome, name: str) -> dict[str, Any]:
         **{f"files in {path}": pin for path, pin in arm.pins.items()},
         **{f"served as {asked}": sorted(models) for asked, models in served.items()},
         "draw": arm.draw,
+        "runs": len(folders),
     }
 
 

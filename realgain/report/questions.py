@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+from realgain.experiment.judge_trials import VALUE
 from realgain.printable import printable
 from realgain.report.answers import Row
 from realgain.report.discretion import Rows
@@ -16,6 +17,7 @@ from realgain.verdict.wording import score, some
 Arms = tuple[list[Row], list[Row]]
 
 _ORDER = ("worse", "better", "errors", "flaky", "unchanged", "not compared")
+_JUDGES_DIFFER = "judges differ"
 
 
 class _Pool:
@@ -50,12 +52,15 @@ def error_of(row: Row) -> str | None:
     return error if error and isinstance(error, str) else None
 
 
-def mark(value: float | None, metric: MetricComparison) -> tuple[str, str]:
+def mark(value: float | None, name: str, metric: MetricComparison) -> tuple[str, str]:
     """A trial's score as a word or a number, and its tone."""
     if value is None:
         return "lost", "open"
     if metric.kind != "pass_fail" or value not in (0, 1) or metric.statistic == "win_rate":
         return (f"{value:g}" if value == round(value) else score(value, metric.kind)), ""
+    if name == VALUE:
+        # A judge can be right to fail an answer.
+        return ("pass" if value else "fail"), ""
     if metric.lower_is_better:
         return ("yes", "bad") if value else ("no", "good")
     return ("pass", "good") if value else ("fail", "bad")
@@ -74,7 +79,9 @@ def packed(comparison: Comparison, questions: dict[str, Arms]) -> dict[str, Any]
         if metric.kind not in SPENT or metric.role == "primary"
     }
     entries, slice_sizes = [], Counter[str]()
-    for id_ in sorted(questions, key=lambda id_: _ORDER.index(tags[id_][0])):
+    for id_ in sorted(
+        questions, key=lambda id_: (_ORDER.index(tags[id_][0]), "flaky" in tags[id_])
+    ):
         trials = [*questions[id_][0], *questions[id_][1]]
         slices = list(_slices(trials[0], fields))
         slice_sizes.update(slices)
@@ -115,7 +122,7 @@ def _of_interest(comparison: Comparison) -> Iterator[str]:
         yield from (f"{how} {name}" for name in failed for how in ("hard stop:", "worse on"))
     if comparison.verdict == "invalid":
         yield "errors"
-    yield "changed"
+    yield from ("changed", _JUDGES_DIFFER)
 
 
 def _tags(comparison: Comparison, questions: dict[str, Arms]) -> Iterator[tuple[str, list[str]]]:
@@ -135,6 +142,10 @@ def _tags(comparison: Comparison, questions: dict[str, Arms]) -> Iterator[tuple[
         if not {"worse", "better"} & set(tags):
             compared = all(_scores(arm, primary) if in_rows else arm for arm in arms)
             tags.append("unchanged" if compared else "not compared")
+_JUDGES_DIFFER = "judges differ"
+        old, new = (set(_scores(arm, VALUE)) for arm in arms)
+        if old and new and old != new:
+            tags.append(_JUDGES_DIFFER)
         yield id_, [*tags, *_vetoes(comparison, arms)]
 
 
@@ -167,7 +178,7 @@ def _answers(trials: list[Row], metrics: dict[str, MetricComparison], pool: _Poo
     for row in trials:
         explained = row.get("explanations") or {}
         marks = [
-            (name, *mark(row[name], metric), pool.text(explained.get(name)))
+            (name, *mark(row[name], name, metric), pool.text(explained.get(name)))
             for name, metric in metrics.items()
             if isinstance(row.get(name, ""), int | float | None)
         ]

@@ -2,7 +2,11 @@
 "use strict";
 
 const PAGE_SIZE = 10;
-const TONES = { better: "good", worse: "bad", errors: "open", flaky: "open" };
+// Any other tag is bad news.
+const TONES = {
+  better: "good", errors: "open", flaky: "open", "judges differ": "open",
+  unchanged: "", "not compared": "",
+};
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 
@@ -22,7 +26,7 @@ function unpackAnswer([answer, error, marks, pages, passages, ...repeats]) {
   }
   return {
     answer: pool[answer], error: pool[error], scores, repeats,
-    pages: listAt(pages), passages: listAt(passages),
+    pages: listAt(pages), passages: listAt(passages), sourcesKey: `${pages} ${passages}`,
   };
 }
 
@@ -48,7 +52,18 @@ function scoreLine({ metric, word, tone, why }) {
   return make("p", "score", label, " ", why && make("span", "text", why));
 }
 
-function answerBlock({ answer, error, scores, repeats, pages, passages }, named) {
+function sources({ pages, passages }) {
+  return (pages.length || passages.length) && make(
+    "div", "sources",
+    pages.length && make("p", "", `From ${pages.join(", ")}`),
+    passages.length && folded(
+      count(passages.length, "passage"),
+      () => passages.map((passage) => make("p", "text passage", passage)),
+    ),
+  );
+}
+
+function answerBlock({ answer, error, scores, repeats }, named) {
   const hasPrimary = scores.some((score) => score.metric === data.primary);
   const leads = (score) => !hasPrimary || score.metric === data.primary || score.tone === "bad";
   const others = scores.filter((score) => !leads(score));
@@ -59,35 +74,36 @@ function answerBlock({ answer, error, scores, repeats, pages, passages }, named)
     answer === "" && make("p", "aside", "An empty answer."),
     error && make("p", "text error", error),
     ...scores.filter(leads).map(scoreLine),
-    pages.length && make("p", "pages", `From ${pages.join(", ")}`),
     others.length && folded(count(others.length, "other score"), () => others.map(scoreLine)),
-    passages.length && folded(
-      count(passages.length, "passage"),
-      () => passages.map((passage) => make("p", "text passage", passage)),
-    ),
+  );
+}
+
+function column(answers, side, named) {
+  // Runs mostly retrieve the same, so the sources are shown only after the last that shares them.
+  const shared = (at) => answers[at].sourcesKey === answers[at + 1]?.sourcesKey;
+  return make(
+    "div", "arm",
+    make("h4", "", side ? "Candidate" : "Baseline"),
+    ...answers.flatMap((answer, at) => [answerBlock(answer, named), !shared(at) && sources(answer)]),
+    !answers.length && make("p", "aside", "Not run."),
   );
 }
 
 function card({ id, question, reference, hidden, tags, slices, arms }) {
-  const repeated = arms.some((answers) => answers.length > 1 || answers[0]?.length > 6);
-  const column = (answers, side) => make(
-    "div", "arm",
-    make("h4", "", side ? "Candidate" : "Baseline"),
-    ...answers.map((answer) => answerBlock(unpackAnswer(answer), repeated)),
-    !answers.length && make("p", "aside", "Not run."),
-  );
+  const sides = arms.map((answers) => answers.map(unpackAnswer));
+  const repeated = sides.flat().some(({ repeats }) => repeats.some((repeat) => repeat > 1));
   return make(
     "article", "question",
     make(
       "p", "labels",
       make("span", "id", pool[id]),
-      ...listAt(tags).map((tag) => make("span", `tag ${TONES[tag] ?? ""}`, tag)),
+      ...listAt(tags).map((tag) => make("span", `tag ${TONES[tag] ?? "bad"}`, tag)),
       make("span", "aside", listAt(slices).join(" · ")),
     ),
     question && make("h3", "text", pool[question]),
     hidden && make("p", "aside", "Private: its text is not in this file."),
     pool[reference] && make("p", "text reference", make("b", "", "Reference "), pool[reference]),
-    make("div", "arms", ...arms.map(column)),
+    make("div", "arms", ...sides.map((answers, side) => column(answers, side, repeated))),
   );
 }
 
