@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from realgain.errors import RealgainError
+from realgain.experiment.project import LABELS
 from realgain.judging.labels import (
-    LABELS_FILE,
     Label,
     Row,
     append_label,
@@ -65,13 +65,13 @@ def label(
         raise RealgainError(
             "A judge experiment has no answers of its own. Name another: realgain label NAME."
         )
-    path = outcome.project / LABELS_FILE
+    path = outcome.project / LABELS
     arms = [outcome.rows("baseline"), outcome.rows("candidate")]
     rater = rater or getpass.getuser()
     if filled:
         returned = read_sheet(filled, rater, outcome.scales, [*arms[0], *arms[1]])
         append_label(path, *returned)
-        typer.echo(f"Saved {len(returned)} labels by {rater} in {LABELS_FILE}.")
+        typer.echo(f"Saved {len(returned)} labels by {rater} in {LABELS}.")
         criterion = returned[0].criterion
     else:
         blanks = _queue(outcome, arms, queue, criterion, rater, questions)
@@ -83,7 +83,7 @@ def label(
             return
         else:
             saved = label_by_keyboard(blanks, path, scale, rubric)
-            typer.echo(f"Saved {saved} labels by {rater} in {LABELS_FILE}.")
+            typer.echo(f"Saved {saved} labels by {rater} in {LABELS}.")
     typer.echo(_progress(path, criterion, arms, rater))
 
 
@@ -105,7 +105,7 @@ def _queue(
     return to_label(
         queue,
         [rows for rows in arms if rows],
-        read_labels(outcome.project / LABELS_FILE),
+        read_labels(outcome.project / LABELS),
         criterion=criterion,
         rater=rater,
         questions=questions,

@@ -141,6 +141,10 @@ def _unnamed_row(asked: str, reference: str, figures: set[str], sources: list[Pa
     rows = [statement for statement, _ in parsed if statement.cells]
     if not holders or len(holders) >= len(rows) or not all(holder.cells for holder in holders):
         return None
+    # Rows that hold a weight, a price and a width are told apart by what is asked, in any words.
+    units = [_units(row) for row in rows]
+    if 2 * units.count(_units(holders[0])) <= len(rows):
+        return None
     label = holders[0].cells[0]
     if language(label) != language(asked) or not roots(label) or numbers(asked):
         return None
@@ -148,6 +152,10 @@ def _unnamed_row(asked: str, reference: str, figures: set[str], sources: list[Pa
     # Only a bare figure counts: a reference with words of its own shows what the row is about.
     is_bare = len(set(roots(reference)).difference(roots(asked), values)) <= 2
     return label if is_bare and set(values).isdisjoint(roots(asked)) else None
+
+
+def _units(row: Statement) -> str:
+    return re.sub(r"[\d.,\s]+", "", row.cells[-1])
 
 
 @lru_cache(maxsize=64)

@@ -52,7 +52,7 @@ def conclude(
             if (audit := audit_judge(judged_from_rows(rows, criterion), labels, criterion))
         }
     experiment = _experiment(project, config, plan, configs)
-    record = comparison.to_dict() | {"experiment": experiment, "audits": audits}
+    record: Record = comparison.to_dict() | {"experiment": experiment, "audits": audits}
     record["notes"] += _error_notes(runs, configs)
     return record
 

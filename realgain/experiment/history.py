@@ -43,14 +43,15 @@ def record_at(project: Project, commit: str, name: str) -> dict[str, Any] | None
 @contextmanager
 def exported_runs(project: Project, commit: str) -> Iterator[Path]:
     """A temporary copy of an experiment's eval/runs, from DVC's cache or its remote."""
-    from dvc.api import DVCFileSystem
     from dvc.exceptions import DvcException
+    from dvc.repo import Repo
 
     with TemporaryDirectory(prefix="realgain-") as folder:
         runs = Path(folder, "runs")
         try:
-            files = DVCFileSystem(str(project.home), rev=commit)
-            files.get(f"/{project.prefix}{RUNS}", str(runs), recursive=True)
+            # dvc.api would clone the repository, and cannot open a project in a subfolder.
+            with Repo(str(project.home)) as repo, repo.switch(commit):
+                repo.dvcfs.fs.get(f"/{RUNS}", str(runs), recursive=True)
         except (OSError, DvcException):
             raise RealgainError(
                 f"The runs of experiment {commit[:7]} are not in DVC's cache. "

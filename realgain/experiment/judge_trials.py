@@ -49,7 +49,11 @@ class JudgeTrials:
         await sheet.grade(self._arm.judge, self._line, item.case, [item.criterion], self._arm.draw)
         sheet.measure(sheet.replies)
         value = sheet.row.pop(item.criterion)
-        row = sheet.row | {"answer": item.case.answer, "criterion": item.criterion, VALUE: value}
+        row: Row = sheet.row | {
+            "answer": item.case.answer,
+            "criterion": item.criterion,
+            VALUE: value,
+        }
         if item.label is not None:
             agrees = None if value is None else abs(value - item.label) <= 0.5
             row[AGREEMENT] = agrees
@@ -136,7 +140,7 @@ async def _first_answers(session: Session, dataset: QuestionSet) -> list[Item]:
     chosen = sorted(dataset.questions, key=lambda q: digest(q.id))[: session.plan.judge_sample]
     dataset = replace(dataset, questions=chosen)
     trials = AssistantTrials(session, arm, dataset, await retrieve(session, arm, chosen))
-    items = []
+    items: list[Item] = []
 
     async def collect(place: int) -> None:
         row, key = await trials.run(session.caller, place, repeat=1, only="")

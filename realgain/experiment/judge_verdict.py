@@ -1,6 +1,5 @@
 """Which of two judges is better: the one that agrees with the labels, not the more lenient."""
 
-from dataclasses import replace
 from typing import Any
 
 from realgain.experiment.aggregation import FLAKY
@@ -32,8 +31,8 @@ def compare_judges(
     labelled = AGREEMENT in arms["baseline"].scores
     unlabelled_primary = FLAKY if plan.repeats > 1 else VALUE
     comparison = compare_results(
-        # The models that serve two judges are meant to differ; the run itself watches for drift.
-        *(replace(results, served={}) for results in arms.values()),
+        arms["baseline"],
+        arms["candidate"],
         Rule(
             preset=rule.preset,
             primary=AGREEMENT if labelled else unlabelled_primary,

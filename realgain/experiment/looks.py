@@ -9,28 +9,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from realgain.dataset.question import Question
-from realgain.experiment.plan import EarlyStop, Plan
+from realgain.experiment.plan import Plan
 from realgain.experiment.project import ARMS
 from realgain.experiment.run_files import RESULTS, Row, read_lines
 from realgain.stats.stopping import looks, should_stop, spread_order
 from realgain.verdict.results import Stop
-from realgain.verdict.scale import is_lower_better
+from realgain.verdict.rule import DEFAULT_PRIMARY, Rule
+from realgain.verdict.scale import scale_of
 
 
 class Looks:
     """A look uses a fixed prefix of a fixed order, so the stop is the same at any concurrency."""
 
     def __init__(
-        self, plan: Plan, rule: EarlyStop, questions: Sequence[Question], repeat: int, runs: Path
+        self, plan: Plan, rule: Rule, questions: Sequence[Question], repeat: int, runs: Path
     ) -> None:
         clusters = [question.cluster for question in questions]
         self.order = spread_order([question.id for question in questions], clusters, seed=0)
-        self.primary = rule.primary
+        self.primary = rule.primary or DEFAULT_PRIMARY
         self.stop: Stop | None = None
-        self._rule = rule
+        self._bar = -(rule.margin or 0.0)
         self._repeat, self._repeats = repeat, plan.repeats
-        low, high = plan.scales.get(rule.primary, (0.0, 1.0))
-        self._span = high - low
+        self._scale = scale_of(self.primary, np.empty(0), rule, plan.scale_of(self.primary))
         self._clusters = np.unique(np.array(clusters, dtype=str), return_inverse=True)[1][
             self.order
         ]
@@ -63,7 +63,7 @@ class Looks:
         while self._ahead and self._ahead[0].questions <= self._whole_prefix:
             look = self._ahead.popleft()
             differences = self._differences(look.questions)
-            if should_stop(look, differences, self._clusters, self._span, -self._rule.margin):
+            if should_stop(look, differences, self._clusters, self._scale.span or 1, self._bar):
                 self.stop = Stop(self._repeat, look.questions, self._repeats, len(arrived))
                 self._ahead.clear()
             self._wake()
@@ -87,6 +87,5 @@ class Looks:
         scores[:, prefix:, -1] = np.nan
         with np.errstate(invalid="ignore"):
             baseline, candidate = np.nansum(scores, axis=2) / (~np.isnan(scores)).sum(axis=2)
-        sign = -1 if is_lower_better(self.primary, self._rule.lower_is_better) else 1
-        differences: NDArray[np.float64] = sign * (candidate - baseline)
+        differences: NDArray[np.float64] = self._scale.sign * (candidate - baseline)
         return differences

@@ -145,7 +145,7 @@ def _sitting(project: Project, nomination: Nomination, config: Config) -> tuple[
 
     lock = HoldoutLock(project)
     if spent := lock.find("spent", ticket):
-        allowed = set(spent["questions"])
+        allowed = frozenset(spent["questions"])
     else:
         allowed = holdout.held_out - lock.closed_questions()
     fresh = [question for question in holdout.questions if question_hash(question) in allowed]

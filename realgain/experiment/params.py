@@ -19,7 +19,7 @@ MEASURED = ("latency_s", "tokens", "cost_usd")
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _ROW_KEYS = (
     *("id", "repeat", "cluster", "type", "category", "question", "reference", "answer", "error"),
-    *("explanations", "pages", "contexts", "calls", "fields", "private", "criterion", "label"),
+    *("explanations", "pages", "contexts", "calls", "fields", "private", "criterion", "history"),
 )
 
 

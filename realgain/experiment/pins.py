@@ -13,6 +13,7 @@ from realgain.experiment.project import BASELINE, Project
 # A path from the project's root, and its tree or blob.
 Pins = dict[str, str]
 
+_SIGNATURE = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]
 _NEVER_PINNED = [f":(top,exclude,glob)**/{name}" for name in (".env", "__pycache__/**")]
 
 
@@ -51,9 +52,19 @@ def _check_pinnable(project: Project, path: str) -> None:
 
 
 def _keep(project: Project, pins: Pins) -> None:
-    """A ref saves files that were never committed from `git gc`."""
-    for pin in pins.values():
-        project.git.ask("update-ref", f"refs/realgain/pins/{pin}", pin)
+    """A ref saves files that were never committed from `git gc`.
+
+    It names a commit: with a ref to a bare tree, DVC silently drops --temp and --queue results.
+    """
+    git = project.git.using(**dict.fromkeys(_SIGNATURE, "realgain"))
+    for path, pin in pins.items():
+        ref, committed = f"refs/realgain/pins/{pin}", f"HEAD:{_from_top(project, path)}"
+        if git.ask("rev-parse", committed) != pin and not git.ask("show-ref", "--verify", ref):
+            kind = "040000 tree" if (project.root / path).is_dir() else "100644 blob"
+            tree = git("mktree", stdin=f"{kind} {pin}\tpinned\n")
+            git.ask(
+                "update-ref", ref, git("commit-tree", "--no-gpg-sign", tree, stdin=f"Pin {path}")
+            )
 
 
 def check_present(project: Project, pins: Pins) -> None:

@@ -9,16 +9,10 @@ from realgain.experiment.config import Config, Dataset, Section
 from realgain.experiment.params import MEASURED
 from realgain.experiment.project import PLAN, Project
 from realgain.judging.checks import Checks
-from realgain.verdict.rule import DEFAULT_PRIMARY
+from realgain.verdict.rule import DEFAULT_PRIMARY, Rule
 
 # What differs between the arms: the assistant, the judge alone, the draw alone, or nothing.
 Kind = Literal["hypothesis", "judge", "aa", "baseline"]
-
-
-class EarlyStop(Section):
-    primary: str
-    margin: float
-    lower_is_better: tuple[str, ...]
 
 
 class Plan(Section):
@@ -30,7 +24,8 @@ class Plan(Section):
     split: str
     dataset: Dataset
     checks: Checks
-    early_stop: EarlyStop | None
+    # The part of the rule that the looks use; None if the candidate gets every run.
+    early_stop: Rule | None
     slice_fields: list[str]
     judge_sample: int | None
     labels_sha: str | None = None
@@ -43,7 +38,7 @@ class Plan(Section):
         return cls.model_validate(project.read(PLAN))
 
     @classmethod
-    def of(cls, config: Config, baseline: Arm, candidate: Arm, changes: dict[str, str]) -> Self:
+    def of(cls, config: Config, baseline: Arm, candidate: Arm, changes: dict[str, str]) -> "Plan":
         if any(key.partition(".")[0] != "judge" for key in changes):
             kind: Kind = "hypothesis"
             baseline = baseline.model_copy(update={"judge": candidate.judge})
@@ -55,9 +50,7 @@ class Plan(Section):
         primary = rule.primary or DEFAULT_PRIMARY
         # The looks are tuned for the mean of a bounded score.
         may_stop = kind == "hypothesis" and rule.statistic == "mean" and primary not in MEASURED
-        stop = EarlyStop(
-            primary=primary, margin=rule.margin or 0.0, lower_is_better=rule.lower_is_better
-        )
+        stop = Rule(primary=primary, margin=rule.margin, lower_is_better=rule.lower_is_better)
         return cls.model_construct(
             kind=kind,
             changes=list(changes.values()),
@@ -87,6 +80,10 @@ class Plan(Section):
         return {name: (float(low), float(high)) for name, (low, high) in ends.items()} | {
             "mrr": (0.0, 1.0)
         }
+
+    def scale_of(self, metric: str) -> tuple[float, float]:
+        """For any metric but the amounts spent."""
+        return self.scales.get(metric, (0.0, 1.0))
 
     @property
     def summary(self) -> str:

@@ -9,13 +9,7 @@ import orjson
 from realgain.experiment.conclusion import Record
 from realgain.experiment.project import COMPARISON, METRICS, PLOT, Project
 from realgain.experiment.tries import read_tries, record_try
-from realgain.verdict.wording import p_value, score, score_range
-
-
-def score_with_runs(level: Any, runs: Any, kind: Any) -> str:
-    return score(level, kind) + (
-        f" ({score_range((min(runs), max(runs)), kind)})" if len(runs) > 1 else ""
-    )
+from realgain.verdict.wording import p_value, score_with_runs
 
 
 def record_result(project: Project, record: Record) -> None:

@@ -33,7 +33,7 @@ def check_rule_fits(rule: Rule, plan: Plan, questions: Sequence[Question]) -> No
                 f"rule.slices: no {plan.split} question has {field} {value!r}. The values are "
                 f"{', '.join(sorted(found - {''})[:20]) or 'none'}."
             )
-    low, high = plan.scales.get(primary, (0.0, 1.0))
+    low, high = plan.scale_of(primary)
     drops = [drop for values in rule.slices.values() for drop in values.values()]
     largest = max(rule.margin or 0, rule.min_effect or 0, *drops)
     if primary not in MEASURED and largest > high - low:

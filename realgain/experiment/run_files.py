@@ -18,7 +18,7 @@ RESULTS = "results.jsonl"
 CONTEXTS = "contexts.jsonl"
 CONFIG = "config.json"
 
-_TEXTS = ("question", "reference", "answer", "explanations", "error", "fields", "calls")
+_TEXTS = ("question", "history", "reference", "answer", "explanations", "error", "fields", "calls")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,7 @@ class RunWriter:
         self.store.keep_notes([(key, texts)])
         return row | {
             **dict.fromkeys(("question", "reference", "answer")),
+            "history": [],
             "explanations": {},
             "error": row["error"] and "an error on a private question",
             "fields": {k: v for k, v in row["fields"].items() if k in self.slice_fields},

@@ -83,7 +83,7 @@ class Runner:
                 f"Both arms need answers from {apps[0].url}, which can serve only one version. "
                 f"{start_again(apps[0])}"
             )
-        title = "If it does not stop early" if self._may_stop else f"{plan.repeats} repeats"
+        title = "If it does not stop early" if self._may_stop else "In all"
         await self.session.announce(title, forecast, len(self.ids) / len(places))
         if plan.split != "holdout":
             seen = sorted({question_hash(question) for question in self.dataset.questions})

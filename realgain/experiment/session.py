@@ -73,7 +73,7 @@ class Session:
         """
         cost, unpriced = forecast.cost_usd(time.time())
         about = "about " if forecast.needs else ""
-        unknown = "".join(f", plus an unknown price for {name}" for name in unpriced)
+        unknown = f", plus the unknown price of {' and '.join(unpriced)}" if unpriced else ""
         logger.info(
             "%s: %s%d calls to make, %d already stored. Estimated cost: $%.2f%s.",
             *(title, about, forecast.calls * scale, forecast.stored * scale, cost * scale, unknown),

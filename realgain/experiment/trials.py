@@ -51,6 +51,7 @@ class Sheet:
             "type": question.type,
             "category": question.category,
             "question": question.question,
+            "history": question.history,
             "reference": question.reference,
             "answer": None,
             "error": None,

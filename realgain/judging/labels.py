@@ -13,8 +13,6 @@ import orjson
 from realgain.digest import digest
 from realgain.errors import RealgainError
 
-LABELS_FILE = Path("eval/judge_labels.jsonl")
-
 Row = Mapping[str, Any]
 Sample = Literal["random", "targeted"]
 

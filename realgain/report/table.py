@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from realgain.experiment.recording import score_with_runs
 from realgain.experiment.tries import Try
-from realgain.verdict.wording import change, count, p_value
+from realgain.verdict.wording import change, count, p_value, score_with_runs
 
 _HEADER = ("date", "experiment", "hypothesis", "verdict", "score (min–max)", "Δ", "better/worse")
 _MARKUP = re.compile(r"([\\`*_\[\]<>|&~$@#!])")
@@ -34,7 +33,7 @@ def _section(tries: Sequence[Try]) -> Iterator[str]:
     header = [name.replace("score", escaped(first["primary"])) for name in _HEADER]
     yield f"| {' | '.join(header)} | p | adjusted p |"
     yield "|---" * (len(header) + 2) + "|"
-    footnotes = []
+    footnotes: list[str] = []
     for one in tries:
         mark = ""
         if one.rule_changed or one.entry["rule"] != first["rule"]:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 from realgain.verdict.comparison import (
     Arm,
-    ArmScore,
     Check,
     Comparison,
     Kind,
@@ -22,6 +21,7 @@ from realgain.verdict.wording import (
     p_value,
     score,
     score_range,
+    score_with_runs,
     some,
 )
 
@@ -142,8 +142,8 @@ def _score_line(comparison: Comparison) -> str:
         name += " (lower is better)"
     if metric.delta is None:
         return f"{name}  no question has a score in both arms"
-    a = _level(metric.baseline, metric.baseline_arm, kind)
-    b = _level(metric.candidate, metric.candidate_arm, kind)
+    a = score_with_runs(metric.baseline, metric.baseline_arm.runs, kind)
+    b = score_with_runs(metric.candidate, metric.candidate_arm.runs, kind)
     moved = change(metric.delta, kind)
     if correction and correction.decides:
         moved = f"{change(metric.delta, correction.kind)} corrected by {correction.column}"
@@ -153,11 +153,6 @@ def _score_line(comparison: Comparison) -> str:
     elif metric.ratio is not None:
         moved += f" (×{metric.ratio:.2f})"
     return f"{name}  {a} → {b}   {moved}   {metric.better:,} better, {metric.worse:,} worse"
-
-
-def _level(level: float | None, arm: ArmScore, kind: Kind) -> str:
-    runs = f" ({score_range((min(arm.runs), max(arm.runs)), kind)})" if len(arm.runs) > 1 else ""
-    return score(level, kind) + runs
 
 
 def _interval_line(comparison: Comparison) -> str:

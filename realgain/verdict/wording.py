@@ -41,6 +41,15 @@ def score_range(ends: Range, kind: Kind) -> str:
     return f"{score(ends[0], kind)}–{score(ends[1], kind)}"
 
 
+def score_with_runs(level: float | None, runs: Sequence[float], kind: Kind) -> str:
+    """
+    >>> score_with_runs(0.72, [0.7, 0.74, 0.72], "pass_fail")
+    '0.72 (0.70–0.74)'
+    """
+    ends = f" ({score_range((min(runs), max(runs)), kind)})" if len(runs) > 1 else ""
+    return score(level, kind) + ends
+
+
 def p_value(p: float) -> str:
     """
     >>> p_value(0.0078125), p_value(1e-9), p_value(1)

@@ -1,5 +1,6 @@
 """`realgain label` and `realgain audit`, on a run that is given as plain rows."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import openpyxl
@@ -10,8 +11,9 @@ from typer.testing import CliRunner
 from realgain.cli.audit import audit
 from realgain.cli.label import label
 from realgain.errors import RealgainError
+from realgain.experiment.project import LABELS
 from realgain.judging.audit import audit_judge, judged_from_rows
-from realgain.judging.labels import LABELS_FILE, read_labels
+from realgain.judging.labels import read_labels
 from tests.judging.label_rows import arms, label_of
 
 app = typer.Typer()
@@ -47,7 +49,7 @@ def test_a_colleagues_sheet_becomes_the_random_sample(outcome):
         cell.value = "pass"
     book.save("a.xlsx")
     assert "holds 35 questions" in run("label", "--import", "a.xlsx", "--rater", "b")
-    assert {(row.rater, row.value) for row in read_labels(LABELS_FILE)} == {("b", True)}
+    assert {(row.rater, row.value) for row in read_labels(Path(LABELS))} == {("b", True)}
     assert "Wrote 30 answers" in run("label", "--export", "b.xlsx")
 
 

@@ -21,11 +21,11 @@ def result(project):
 def test_holdout_runs_once_and_nothing_reopens_it(catalogue, mock):
     project = catalogue("repeats=1")
     assert "no candidate is nominated" in project.holdout(fails=True)
-    assert "no candidate is nominated" in project.holdout("--single-item", fails=True)
     assert mock.requests == []
 
     project.experiment("answerer.prompt=knows 3", name="first")
     project.experiment("answerer.prompt=knows 2", name="second")
+    assert "no candidate is nominated" in project.holdout("--single-item", fails=True)
     start = project.run("git", "rev-parse", "HEAD").strip()
     assert "against the control: answerer.prompt=knows 3" in project.run(
         "realgain", "nominate", "first"

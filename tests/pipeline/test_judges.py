@@ -16,7 +16,8 @@ def label(row, answer, value, **more):
 
 
 def test_judge_that_passes_everything_is_never_improved(catalogue, mock):
-    project = catalogue("judge=builtin", dev_pages=12, parts=5)
+    project = catalogue(dev_pages=12, parts=5)
+    project.edit("conf/baseline.yaml", "judge:\n  provider: openai", "judge:\n  provider: builtin")
     # Most labels are passes that the built-in judge cannot recognise, so leniency agrees more.
     labels = [
         label(parts_question(animal, part), *case)

@@ -1,6 +1,7 @@
 """The tiny model proves the protocol. Its answers and verdicts mean nothing."""
 
 import json
+import re
 
 import pytest
 
@@ -78,8 +79,8 @@ def test_generation_and_review_run_and_a_rerun_makes_no_call(project, ollama):
         settings=[*small_shop(project), *on(ollama, "judge"), *writing, "judge.max_tokens=400"]
     )
     first = project.run("dvc", "repro", "generate")
-    assert "Generation: 0 calls" not in first
-    assert "Review: 0 calls" not in first
+    assert re.search(r"Generation: [1-9] calls made, 0 errors", first)
+    assert re.search(r"Review: [1-9] calls made, 0 errors", first)
     assert all(row["generated"] for row in project.lines("eval/generated.jsonl"))
     assert json.loads(project.read("eval/dataset.json"))["questions"] >= 3
     assert "calls" not in project.run("dvc", "repro", "generate")

@@ -22,6 +22,7 @@ def test_loser_stops_at_the_same_place_at_any_concurrency_and_finishing_pays_the
 
     shutil.rmtree(project.root / ".git/realgain")
     shutil.rmtree(project.root / "eval/runs")
+    shutil.rmtree(project.root / ".dvc/cache")
     project.run("dvc", "exp", "remove", "--all-commits")
     mock.requests.clear()
     project.run(
