@@ -142,7 +142,6 @@ def _tags(comparison: Comparison, questions: dict[str, Arms]) -> Iterator[tuple[
         if not {"worse", "better"} & set(tags):
             compared = all(_scores(arm, primary) if in_rows else arm for arm in arms)
             tags.append("unchanged" if compared else "not compared")
-_JUDGES_DIFFER = "judges differ"
         old, new = (set(_scores(arm, VALUE)) for arm in arms)
         if old and new and old != new:
             tags.append(_JUDGES_DIFFER)
