@@ -22,6 +22,7 @@ lint: .venv/installed-dev
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --constraint constraints.txt --editable .
+	.venv/bin/python -m compileall -q realgain
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -24,7 +24,7 @@ stages:
       desc: Retrieve, answer and judge one repeat of both arms.
       cmd: python -m stages.run ${key}
       deps:
-        - eval/plan.json
+        # The output before this one holds a hash of the plan and of the set.
         - ${item}
       outs:
         - eval/runs/baseline/${key}
@@ -34,8 +34,6 @@ stages:
     desc: Gather the repeats into per-question and per-run means.
     cmd: python -m stages.aggregate
     deps:
-      - eval/plan.json
-      - eval/runs/baseline/${repeats}
       - eval/runs/candidate/${repeats}
     outs:
       - eval/scores.json

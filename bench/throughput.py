@@ -36,7 +36,7 @@ def main():
             served = json.load(response)
         comparison = json.loads((folder / "project/eval/comparison.json").read_bytes())
     print(
-        f"{served['requests']:,} requests of {served['request_bytes'] // served['requests']} bytes, "
+        f"{served['requests']:,} requests, {served['request_bytes'] / 2**20:.0f} MB sent, "
         f"correctness {comparison['metrics']['correctness']['baseline']}: {cost}"
     )
     if arguments.latency_ms:

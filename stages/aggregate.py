@@ -1,14 +1,10 @@
 """Gather the repeats into per-question and per-run means."""
 
-from realgain.cli.entry import run
-from realgain.experiment.aggregation import gather_scores, write_scores
-from realgain.experiment.plan import Plan
-from realgain.experiment.project import RUNS, Project
+from realgain.pipeline import Experiment, run
 
 
 def main() -> None:
-    project = Project.find()
-    write_scores(project, gather_scores(Plan.load(project), project.shown(RUNS)))
+    Experiment.load().aggregate()
 
 
 if __name__ == "__main__":

@@ -1,17 +1,11 @@
 """Read, extend and split the golden set."""
 
-import asyncio
-
-from realgain.cli.entry import run, say
-from realgain.experiment.preparation import prepare_questions
-from realgain.experiment.session import Session
-from realgain.experiment.set_summary import summary_lines
+from realgain.pipeline import Experiment, run, say
 
 
-async def main() -> None:
-    async with Session.load() as session:
-        say(*summary_lines(await prepare_questions(session)))
+def main() -> None:
+    say(*Experiment.load().prepare_questions())
 
 
 if __name__ == "__main__":
-    run(lambda: asyncio.run(main()))
+    run(main)

@@ -1,21 +1,14 @@
-"""Confirm the nominated candidate, once. Only `dvc repro holdout` unlocks it."""
+"""Confirm the nominated candidate, once."""
 
-from realgain.cli.entry import run, say
-from realgain.experiment.invocation import holdout_requested
+from realgain.pipeline import Experiment, holdout_requested, run, say, show
 
 
 def main() -> None:
     if not holdout_requested():
         say("The holdout stays locked. Only `dvc repro holdout` spends it.")
         return
-    from realgain.experiment.holdout import confirm
-    from realgain.experiment.params import read_config
-    from realgain.experiment.project import Project
-    from realgain.report.experiment import show_record
-
-    project = Project.find()
-    for record in confirm(project, read_config(project)):
-        show_record(record)
+    for comparison in Experiment.load().confirm():
+        show(comparison)
 
 
 if __name__ == "__main__":

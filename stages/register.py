@@ -1,24 +1,13 @@
 """Check the config, and record the hypothesis and the rule before any call."""
 
-from realgain.cli.entry import run
-from realgain.experiment import registration
-from realgain.experiment.invocation import holdout_requested
-from realgain.experiment.params import read_config
-from realgain.experiment.project import Project
+from realgain.pipeline import Experiment, holdout_requested, run
 
 
 def main() -> None:
-    project = Project.find()
+    experiment = Experiment.load()
     if holdout_requested():
-        from realgain.experiment.nomination import check_sitting
-
-        config = read_config(project)
-        check_sitting(project, config)
-    else:
-        registration.clear_verdict(project)
-        config = read_config(project)
-        registration.check_composed(project, config)
-    registration.register(project, config)
+        experiment.check_nomination()
+    experiment.register()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 """DVC imports this folder before it composes conf/ into params.yaml."""
 
-from realgain.experiment.resolvers import register_resolvers
+from realgain.pipeline import register_resolvers
 
 register_resolvers()

@@ -1,6 +1,7 @@
 """Tells "I don't know" from an answer, and says it in the question's language."""
 
 import re
+from functools import lru_cache
 
 from realgain.text import Language, fold, language, sentences, terms
 
@@ -78,6 +79,7 @@ def refusal_for(question: str) -> str:
     return _REFUSALS[language(question)]
 
 
+@lru_cache(maxsize=1024)
 def is_refusal(answer: str) -> bool:
     """Whether an answer declines before it says anything, and gives no figure after all.
 

@@ -1,5 +1,7 @@
 """How every command and stage starts, speaks and ends."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -22,9 +24,16 @@ class _Notices(logging.Handler):
         say(record.getMessage())
 
 
-def run(main: Callable[[], object]) -> None:
+def tune_process() -> None:
+    """Call before the heavy imports: each stage is a new process, so start-up is paid often."""
     # The arrays are small, and a pool of spinning BLAS threads only burns CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and rows make many objects and few cycles, and none is worth collecting at exit.
+    gc.set_threshold(100_000, 20, 20)
+    atexit.register(gc.freeze)
+
+
+def run(main: Callable[[], object]) -> None:
     notices = logging.getLogger("realgain")
     notices.addHandler(_Notices())
     notices.setLevel(logging.INFO)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from realgain.errors import RealgainError
-from realgain.experiment.project import LABELS
+from realgain.experiment.workspace.project import LABELS
 from realgain.judging.labels import (
     Label,
     Row,
@@ -24,7 +24,7 @@ from realgain.judging.labels import (
 from realgain.judging.sampling import Queue, to_label
 
 if TYPE_CHECKING:
-    from realgain.experiment.outcome import Outcome
+    from realgain.experiment.records.outcome import Outcome
 
 
 def label(
@@ -53,7 +53,7 @@ def label(
     ] = None,
 ) -> None:
     """Label answers blind, to audit the judge and correct its gain."""
-    from realgain.experiment.outcome import Outcome
+    from realgain.experiment.records.outcome import Outcome
     from realgain.judging.sheet import read_sheet
 
     if export and filled:

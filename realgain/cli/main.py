@@ -4,7 +4,7 @@ import typer
 
 from realgain.cli.audit import audit
 from realgain.cli.compare import compare
-from realgain.cli.entry import run
+from realgain.cli.entry import run, tune_process
 from realgain.cli.label import label
 from realgain.cli.power import power
 from realgain.cli.project import init, nominate, promote, redraw
@@ -25,4 +25,5 @@ for command in _COMMANDS:
 
 
 def main() -> None:
+    tune_process()
     run(app)

@@ -10,16 +10,16 @@ from typing import Any
 from realgain.assistant.http_app import HttpApp
 from realgain.dataset.golden import question_hash
 from realgain.errors import RealgainError
-from realgain.experiment.aggregation import gather_scores
-from realgain.experiment.conclusion import Record, conclude
-from realgain.experiment.config import Config
-from realgain.experiment.holdout_lock import HOLDOUT_LOCK, HoldoutLock
+from realgain.experiment.concluding.aggregation import gather_scores
+from realgain.experiment.concluding.conclusion import Record, conclude
 from realgain.experiment.nomination import Nominee, Sitting, check_sitting
-from realgain.experiment.plan import Plan
-from realgain.experiment.project import PARAMS, Project
-from realgain.experiment.runner import Runner
-from realgain.experiment.session import Session
-from realgain.experiment.trials import AssistantTrials
+from realgain.experiment.planning.config import Config
+from realgain.experiment.planning.plan import Plan
+from realgain.experiment.records.holdout_lock import HOLDOUT_LOCK, HoldoutLock
+from realgain.experiment.running.runner import Runner
+from realgain.experiment.running.session import Session
+from realgain.experiment.running.trials import AssistantTrials
+from realgain.experiment.workspace.project import PARAMS, Project
 from realgain.models.budget import BudgetError
 from realgain.verdict.comparison import Comparison
 from realgain.verdict.short_list import adjust_for_short_list
@@ -86,7 +86,7 @@ def _records(project: Project, config: Config, sitting: Sitting) -> list[Record]
     records = []
     for number, plan in enumerate(sitting.plans):
         runs = project.holdout_runs(sitting.ticket, number)
-        records.append(conclude(project, config, plan, runs, gather_scores(plan, runs)))
+        records.append(conclude(project, config, plan, runs, gather_scores(runs)))
     comparisons = adjust_for_short_list([Comparison.from_dict(record) for record in records])
     nominees = sitting.nomination.nominees
     for number, (record, comparison) in enumerate(zip(records, comparisons, strict=True)):

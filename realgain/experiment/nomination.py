@@ -8,18 +8,24 @@ from typing import Any, Self
 from realgain.dataset.golden import dataset_sha, question_hash
 from realgain.digest import digest
 from realgain.errors import RealgainError
-from realgain.experiment import conf_files, privacy
-from realgain.experiment.arm import Arm, baseline_arm, candidate_arm, changes
-from realgain.experiment.config import Config, Section
-from realgain.experiment.holdout_lock import HoldoutLock
-from realgain.experiment.outcome import Outcome
-from realgain.experiment.params import parse_config, parse_params
-from realgain.experiment.pinned_pages import pages_of
-from realgain.experiment.pins import check_present
-from realgain.experiment.plan import Plan
-from realgain.experiment.project import PARAMS, Project
-from realgain.experiment.question_set import QuestionSet, check_usable, read_own, whole_set
-from realgain.experiment.set_summary import summarise, summary_lines
+from realgain.experiment.planning import conf_files
+from realgain.experiment.planning.arm import Arm, baseline_arm, candidate_arm, changes
+from realgain.experiment.planning.config import Config, Section
+from realgain.experiment.planning.params import parse_config, parse_params
+from realgain.experiment.planning.plan import Plan
+from realgain.experiment.questions import privacy
+from realgain.experiment.questions.pinned_pages import pages_of
+from realgain.experiment.questions.question_set import (
+    QuestionSet,
+    check_usable,
+    read_own,
+    whole_set,
+)
+from realgain.experiment.questions.set_summary import summarise, summary_lines
+from realgain.experiment.records.holdout_lock import HoldoutLock
+from realgain.experiment.records.outcome import Outcome
+from realgain.experiment.workspace.pins import check_present
+from realgain.experiment.workspace.project import PARAMS, Project
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +107,9 @@ def nominate(project: Project, names: Sequence[str], against: str | None) -> Non
         logger.info("Nominee %s: %s", chosen.name, _described(chosen.arm))
         same = "no difference, so the holdout would only measure its score"
         logger.info("  against the control: %s", ", ".join(plan.changes) or same)
-    logger.info("\n".join(summary_lines(summarise(sitting.dataset, sitting.plans[0]))))
+    logger.info(
+        "\n".join(summary_lines(summarise(sitting.dataset, sitting.plans[0], project.store)))
+    )
     logger.info("Nothing is spent yet. Next: dvc repro holdout")
 
 

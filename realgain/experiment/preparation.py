@@ -12,11 +12,9 @@ from realgain.dataset.golden import write_golden
 from realgain.dataset.page import Page
 from realgain.dataset.question import Question
 from realgain.errors import RealgainError
-from realgain.experiment import privacy
-from realgain.experiment.pinned_pages import pages_of, read_pinned
-from realgain.experiment.progress import Progress
-from realgain.experiment.project import DATASET, GENERATED, QUESTIONS
-from realgain.experiment.question_set import (
+from realgain.experiment.questions import privacy
+from realgain.experiment.questions.pinned_pages import pages_of, read_pinned
+from realgain.experiment.questions.question_set import (
     QuestionSet,
     check_usable,
     read_generated,
@@ -24,10 +22,12 @@ from realgain.experiment.question_set import (
     split_questions,
     whole_set,
 )
-from realgain.experiment.review_list import write_review_list
-from realgain.experiment.rule_check import check_rule_fits
-from realgain.experiment.session import Session
-from realgain.experiment.set_summary import summarise
+from realgain.experiment.questions.review_list import write_review_list
+from realgain.experiment.questions.set_summary import summarise
+from realgain.experiment.running.progress import Progress
+from realgain.experiment.running.rule_check import check_rule_fits
+from realgain.experiment.running.session import Session
+from realgain.experiment.workspace.project import DATASET, GENERATED, QUESTIONS, Project
 from realgain.models.caller import Call, Calls
 from realgain.models.forecast import Forecast
 from realgain.models.model import Model
@@ -37,8 +37,13 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-async def prepare_questions(session: Session) -> dict[str, Any]:
+async def prepare_questions(project: Project) -> dict[str, Any]:
     """Writes the set, and returns its summary."""
+    async with Session.load(project) as session:
+        return await _prepare(session)
+
+
+async def _prepare(session: Session) -> dict[str, Any]:
     project, plan = session.project, session.plan
     pages = pages_of(project, plan.arms.values())
     working = read_pinned(project, plan.candidate)
@@ -59,10 +64,10 @@ async def prepare_questions(session: Session) -> dict[str, Any]:
     flags = await _review(session, dataset, questions, working.pages)
     to_review = write_review_list(project, [*own, *questions], flags, near_duplicates)
     project.write(QUESTIONS, dataset.record(), indent=False)
-    summary = summarise(dataset, plan) | {
+    summary = summarise(dataset, plan, project.store) | {
         "splits": dict(sorted(Counter(question.split for question in questions).items())),
         "skipped_files": working.skipped,
-        "prepared_sha": dataset.marks,
+        "inputs_sha": dataset.inputs_sha(plan.sha),
     }
     project.write(DATASET, summary)
     return summary | {"to_review": to_review}

@@ -6,13 +6,17 @@ from typing import Any
 
 from realgain.digest import digest
 from realgain.errors import RealgainError
-from realgain.experiment import invocation, sharing
-from realgain.experiment.arm import Arm, baseline_arm, candidate_arm, changes
-from realgain.experiment.commits import ensure_identity
-from realgain.experiment.config import ARM_KEYS, Config
-from realgain.experiment.git import Git
-from realgain.experiment.plan import Plan
-from realgain.experiment.project import (
+from realgain.experiment.planning.arm import Arm, baseline_arm, candidate_arm, changes
+from realgain.experiment.planning.config import ARM_KEYS, Config
+from realgain.experiment.planning.params import read_config
+from realgain.experiment.planning.plan import Plan
+from realgain.experiment.planning.resolvers import conf_sha
+from realgain.experiment.records import sharing
+from realgain.experiment.running.run_files import failed_attempts
+from realgain.experiment.workspace import invocation
+from realgain.experiment.workspace.commits import ensure_identity
+from realgain.experiment.workspace.git import Git
+from realgain.experiment.workspace.project import (
     ARMS,
     COMPARISON,
     LABELS,
@@ -23,28 +27,27 @@ from realgain.experiment.project import (
     RUNS,
     Project,
 )
-from realgain.experiment.resolvers import conf_sha
-from realgain.experiment.run_files import failed_attempts
 from realgain.judging.labels import read_labels
 
 logger = logging.getLogger(__name__)
 
 
-def clear_verdict(project: Project) -> None:
-    """After a crash, `dvc exp show` must not put the last verdict beside the new params."""
+def _checked_config(project: Project) -> Config:
+    # After a crash, `dvc exp show` must not put the last verdict beside the new params.
     for name in (COMPARISON, METRICS, PLOT):
         (project.root / name).unlink(missing_ok=True)
-
-
-def check_composed(project: Project, config: Config) -> None:
-    if config.pipeline.conf_sha != conf_sha(project.root / "conf"):
+    config = read_config(project)
+    # The holdout runs what was nominated, whatever conf/ has become since.
+    stale = config.pipeline.conf_sha != conf_sha(project.root / "conf")
+    if stale and not invocation.holdout_requested():
         raise RealgainError(
             f"conf/ has changed since {PARAMS} was composed, and `dvc repro` would ignore that. "
             "Use `dvc exp run`."
         )
+    return config
 
 
-def make_plan(project: Project, config: Config) -> tuple[Plan, list[str]]:
+def _make_plan(project: Project, config: Config) -> tuple[Plan, list[str]]:
     """The plan, and what the user should hear about it."""
     draw = f"{config.baseline.draw}+{config.draw}" if config.draw else str(config.baseline.draw)
     # The candidate first: pinning its files brings back the baseline's, where they are the same.
@@ -61,8 +64,9 @@ def make_plan(project: Project, config: Config) -> tuple[Plan, list[str]]:
     return plan, notices + _unseen_files(project, candidate)
 
 
-def register(project: Project, config: Config) -> None:
-    plan, notices = make_plan(project, config)
+def register(project: Project) -> None:
+    config = _checked_config(project)
+    plan, notices = _make_plan(project, config)
     labels = read_labels(project.shown(LABELS))
     ensure_identity(project.git)
     sharing.take_in_pulled_runs(project)

@@ -12,15 +12,15 @@ from realgain.dataset.golden import read_golden, write_golden
 from realgain.dataset.page import Page
 from realgain.dataset.pages import read_pages
 from realgain.errors import RealgainError
-from realgain.experiment import conf_files
-from realgain.experiment.arm import paths_to_pin
-from realgain.experiment.commits import commit
-from realgain.experiment.config import ARM_KEYS, Config
-from realgain.experiment.git import Git
-from realgain.experiment.params import parse_config
-from realgain.experiment.pins import pin_working_files
-from realgain.experiment.project import BASELINE, LABELS, PARAMS, Project
-from realgain.experiment.question_set import check_usable, split_questions
+from realgain.experiment.planning import conf_files
+from realgain.experiment.planning.arm import paths_to_pin
+from realgain.experiment.planning.config import ARM_KEYS, Config
+from realgain.experiment.planning.params import parse_config
+from realgain.experiment.questions.question_set import check_usable, split_questions
+from realgain.experiment.workspace.commits import commit
+from realgain.experiment.workspace.git import Git
+from realgain.experiment.workspace.pins import pin_working_files
+from realgain.experiment.workspace.project import BASELINE, LABELS, PARAMS, Project
 from realgain.models.model import Model
 from realgain.verdict.wording import count, some
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from realgain.experiment.outcome import Outcome
-from realgain.experiment.run_files import read_config, repeat_folders
+from realgain.experiment.records.outcome import Outcome
+from realgain.experiment.running.run_files import read_config, repeat_folders
 from realgain.models.keys import redact
 from realgain.verdict.comparison import Comparison
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from realgain.experiment.judge_trials import VALUE
+from realgain.experiment.running.judge_trials import VALUE
 from realgain.printable import printable
 from realgain.report.answers import Row
 from realgain.report.discretion import Rows

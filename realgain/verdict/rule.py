@@ -20,7 +20,7 @@ class Rule(BaseModel):
     {'category': {'refunds': 0.05}}
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     preset: Literal["default", "simple"] = "default"
     primary: str | None = None

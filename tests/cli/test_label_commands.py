@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from realgain.cli.audit import audit
 from realgain.cli.label import label
 from realgain.errors import RealgainError
-from realgain.experiment.project import LABELS
+from realgain.experiment.workspace.project import LABELS
 from realgain.judging.audit import audit_judge, judged_from_rows
 from realgain.judging.labels import read_labels
 from tests.judging.label_rows import arms, label_of
@@ -33,7 +33,7 @@ def outcome(tmp_path, monkeypatch):
         scales={"correctness": (0, 1)},
         rubrics={"correctness": "Says what the reference says."},
     )
-    monkeypatch.setattr("realgain.experiment.outcome.Outcome.load", lambda name: outcome)
+    monkeypatch.setattr("realgain.experiment.records.outcome.Outcome.load", lambda name: outcome)
     monkeypatch.chdir(tmp_path)
     return outcome
 

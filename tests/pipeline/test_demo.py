@@ -1,8 +1,9 @@
 import re
+from itertools import pairwise
 
 import yaml
 
-from realgain.experiment.conf_files import composed
+from realgain.experiment.planning.conf_files import composed
 from tests.projects import REPOSITORY
 
 
@@ -38,7 +39,7 @@ def test_demo_runs_the_three_commands_and_shows_the_verdict_first(project):
 
     edges = re.findall(r'"(.+)" -> "(.+)"', project.run("dvc", "dag", "--dot"))
     chain = ["generate", "run@1", "run@2", "run@3", "aggregate", "compare", "holdout"]
-    assert set(zip(chain, chain[1:], strict=False)) <= set(edges)
+    assert set(pairwise(["register", *chain])) == set(edges)
 
     flipped = project.comparison["better_ids"][0]
     assert flipped in project.run("realgain", "show", "heads")

@@ -1,9 +1,7 @@
 """What the connections to all providers share: JSON out, JSON back, and each fault sorted."""
 
-import gc
 import importlib
 import re
-import sys
 from collections.abc import Mapping
 from functools import cached_property
 from types import ModuleType
@@ -40,19 +38,10 @@ _MENDS = {
 
 
 def import_sdk(name: str) -> ModuleType:
-    if name in sys.modules:
-        return importlib.import_module(name)
-    # An SDK defines thousands of classes that are never garbage: keep the collector off them.
-    collecting = gc.isenabled()
-    gc.disable()
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise RealgainError(f"{error}. Install it: pip install 'realgain[{name}]'") from None
-    finally:
-        gc.freeze()
-        if collecting:
-            gc.enable()
 
 
 class ModelConnection(Generic[Settings]):

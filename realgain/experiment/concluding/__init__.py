@@ -1,0 +1,1 @@
+"""From the runs to a verdict."""

@@ -1,0 +1,1 @@
+"""From conf/ to a plan: two fixed arms and how to run them."""

@@ -1,0 +1,64 @@
+"""What a set is made of, and what it can show."""
+
+from collections import Counter
+from typing import Any
+
+from realgain.digest import digest
+from realgain.experiment.planning.plan import Plan
+from realgain.experiment.questions.question_set import QuestionSet
+from realgain.models.store import CallStore
+from realgain.verdict.wording import amount, count, some
+
+# How alike two questions of one cluster are assumed to be, before any run has measured it.
+ASSUMED_LIKENESS = 0.05
+
+
+def summarise(dataset: QuestionSet, plan: Plan, store: CallStore) -> dict[str, Any]:
+    questions = dataset.questions
+    sizes = list(Counter(question.cluster for question in questions).values())
+    # Kish's design effect, for clusters of unequal size.
+    design_effect = 1 + ASSUMED_LIKENESS * (sum(size**2 for size in sizes) / len(questions) - 1)
+    return {
+        "dataset_sha": dataset.sha,
+        "split": plan.split,
+        "questions": len(questions),
+        "generated": sum(question.generated for question in questions),
+        "pages": len({page for question in questions for page in question.source_urls}),
+        "clusters": len(sizes),
+        "types": dict(Counter(q.type for q in questions if q.type).most_common()),
+        "effective_size": round(len(questions) / design_effect),
+        "detectable_gain": _detectable_gain(sizes, plan, store),
+    }
+
+
+def _detectable_gain(sizes: list[int], plan: Plan, store: CallStore) -> float | None:
+    """Noted, because importing scipy for it would double the stage's time."""
+    key = f"detectable gain {digest(sorted(sizes), plan.repeats, plan.release)}"
+    if store.note_json(key) is None:
+        from realgain.verdict.power import detectable_gain
+
+        store.keep_notes([(key, detectable_gain(sizes, plan.repeats))])
+    gain: float | None = store.note(key)
+    return gain
+
+
+def summary_lines(summary: dict[str, Any]) -> list[str]:
+    mix = some([f"{size} {name}" for name, size in summary["types"].items()])
+    generated = f", {summary['generated']} of them generated" if summary["generated"] else ""
+    gain = summary["detectable_gain"]
+    lines = [
+        f"The {summary['split']} split: {count(summary['questions'], 'question')}"
+        f"{f' ({mix})' if mix else ''}{generated}, on {count(summary['pages'], 'page')}, "
+        f"in {count(summary['clusters'], 'cluster')}.",
+        f"They count as about {summary['effective_size']} independent ones, and "
+        + (
+            f"would usually show a gain of {amount(gain, 'pass_fail')} or more."
+            if gain
+            else "are too few to prove any gain."
+        ),
+    ]
+    if skipped := summary.get("skipped_files"):
+        lines.append(f"Skipped, as not Markdown, text or HTML: {some(skipped)}.")
+    if summary.get("to_review"):
+        lines.append(f"To review: {summary['to_review']}, in eval/review.md.")
+    return lines

@@ -1,0 +1,1 @@
+"""What experiments leave behind, and how it is found again."""

@@ -1,0 +1,1 @@
+"""Makes a plan's calls, and writes each repeat's results."""

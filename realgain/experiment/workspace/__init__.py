@@ -1,0 +1,1 @@
+"""Git, the project's files and its shared state."""

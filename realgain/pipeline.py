@@ -1,0 +1,90 @@
+"""All that a project's own stages/ and conf/ import, so that they outlive releases.
+
+Each stage is a new process, and each method imports only what its stage needs.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from realgain.cli.entry import run, say, tune_process
+from realgain.experiment.planning.resolvers import register_resolvers
+from realgain.experiment.workspace.invocation import holdout_requested
+from realgain.experiment.workspace.project import RUNS, Project
+
+__all__ = [
+    "Experiment",
+    "holdout_requested",
+    "register_resolvers",
+    "run",
+    "say",
+    "show",
+    "tune_process",
+]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    project: Project
+
+    @classmethod
+    def load(cls) -> Self:
+        return cls(Project.find())
+
+    def check_nomination(self) -> None:
+        from realgain.experiment.nomination import check_sitting
+        from realgain.experiment.planning.params import read_config
+
+        check_sitting(self.project, read_config(self.project))
+
+    def register(self) -> None:
+        from realgain.experiment.registration import register
+
+        register(self.project)
+
+    def prepare_questions(self) -> list[str]:
+        """Returns the set's summary, in sentences."""
+        import asyncio
+
+        from realgain.experiment.preparation import prepare_questions
+        from realgain.experiment.questions.set_summary import summary_lines
+
+        return summary_lines(asyncio.run(prepare_questions(self.project)))
+
+    def run_repeat(self, repeat: int) -> None:
+        import asyncio
+
+        from realgain.experiment.running.runner import run_repeat
+
+        asyncio.run(run_repeat(self.project, repeat))
+
+    def aggregate(self) -> None:
+        from realgain.experiment.concluding.aggregation import gather_scores, write_scores
+
+        write_scores(self.project, gather_scores(self.project.shown(RUNS)))
+
+    def compare(self) -> dict[str, Any]:
+        from realgain.experiment.concluding.aggregation import read_scores
+        from realgain.experiment.concluding.conclusion import conclude
+        from realgain.experiment.planning.params import read_config
+        from realgain.experiment.planning.plan import Plan
+
+        project = self.project
+        config, plan = read_config(project), Plan.load(project)
+        return conclude(project, config, plan, project.root / RUNS, read_scores(project))
+
+    def record(self, comparison: dict[str, Any]) -> None:
+        from realgain.experiment.records.recording import record_result
+
+        record_result(self.project, comparison)
+
+    def confirm(self) -> list[dict[str, Any]]:
+        from realgain.experiment.holdout import confirm
+        from realgain.experiment.planning.params import read_config
+
+        return confirm(self.project, read_config(self.project))
+
+
+def show(comparison: dict[str, Any]) -> None:
+    from realgain.report.experiment import show_record
+
+    show_record(comparison)
