@@ -48,15 +48,11 @@ stages:
     outs:
       - eval/comparison.json:
           cache: false
+      - eval/runs.csv:
+          cache: false
     metrics:
       - eval/metrics.json:
           cache: false
-    plots:
-      - eval/runs.csv:
-          cache: false
-          x: repeat
-          y: candidate
-          title: The candidate's primary score in each repeat
 
   holdout:
     desc: Confirm the nominated candidate, once. Acts only under `dvc repro holdout`.
@@ -64,3 +60,10 @@ stages:
     always_changed: true
     deps:
       - eval/comparison.json
+
+plots:
+  - The primary score in each repeat:
+      x: repeat
+      y:
+        eval/runs.csv: [baseline, candidate]
+      y_label: score

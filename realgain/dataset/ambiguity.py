@@ -62,13 +62,8 @@ class _Opinion(BaseModel, defer_build=True):
     supported: StrictBool
 
 
-async def review(
-    questions: Sequence[Question], pages: Sequence[Page], ask: Ask | None
-) -> list[Flag]:
-    """At most one flag a question: from the rules, or else from one call to the model.
-
-    Sources must be page paths, as `resolve_sources` leaves them.
-    """
+def review_by_rules(questions: Sequence[Question], pages: Sequence[Page]) -> list[Flag]:
+    """At most one flag a question. Sources must be page paths, as `resolve_sources` leaves them."""
     sources = _sources(questions, pages)
     flags: dict[str, Flag | None] = {}
     # Page by page, so that each is parsed once and need not be kept.
@@ -76,14 +71,19 @@ async def review(
         flags[question.id] = _flag_by_rules(question, sources[question.id])
     for conflict in _conflicts(questions):
         flags[conflict.id] = flags[conflict.id] or conflict
-    if ask is not None:
-        unflagged = [question for question in questions if flags[question.id] is None]
-        for question_id, page in _likeliest_pages(unflagged, pages).items():
-            sources[question_id] = list(dict.fromkeys([*sources[question_id], page]))
-        for flag in await map_bounded(lambda q: _flag_by_model(q, sources[q.id], ask), unflagged):
-            if flag:
-                flags[flag.id] = flag
     return [flag for question in questions if (flag := flags[question.id])]
+
+
+async def review(questions: Sequence[Question], pages: Sequence[Page], ask: Ask) -> list[Flag]:
+    """The rules' flags, and for each question that passes them, one call to the model."""
+    flags = {flag.id: flag for flag in review_by_rules(questions, pages)}
+    unflagged = [question for question in questions if question.id not in flags]
+    sources = _sources(unflagged, pages)
+    for question_id, page in _likeliest_pages(unflagged, pages).items():
+        sources[question_id] = list(dict.fromkeys([*sources[question_id], page]))
+    opinions = await map_bounded(lambda q: _flag_by_model(q, sources[q.id], ask), unflagged)
+    flags |= {flag.id: flag for flag in opinions if flag}
+    return [flags[question.id] for question in questions if question.id in flags]
 
 
 def _sources(questions: Iterable[Question], pages: Iterable[Page]) -> dict[str, list[Page]]:

@@ -101,7 +101,7 @@ def _records(project: Project, config: Config, sitting: Sitting) -> list[Record]
             "plan": plan.model_dump(mode="json"),
             **_beside_dev(nominee, plan, comparison),
         }
-        record["notes"].insert(0, record["holdout"]["finding"])
+        record["reason"] = f"{record['holdout']['finding']} {comparison.reason}".strip()
     return records
 
 

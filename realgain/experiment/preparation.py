@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from realgain.dataset.ambiguity import Flag, review
+from realgain.dataset.ambiguity import Flag, review, review_by_rules
 from realgain.dataset.asking import Ask
 from realgain.dataset.generation import generate_questions
 from realgain.dataset.golden import write_golden
@@ -95,12 +95,13 @@ async def _review(
 ) -> list[Flag]:
     """Rules read all the user's questions. A model reads only those of the split being run."""
     own = [question for question in questions if not question.generated]
-    if not session.plan.dataset.review:
-        return await review(own, pages, None)
-    sent = [question for question in dataset.questions if not question.generated]
-    others = [question for question in own if question.split != session.plan.split]
-    by_model = await _with_model(session, "Review", lambda ask: review(sent, pages, ask))
-    return by_model + await review(others, pages, None)
+    by_model: list[Flag] = []
+    if session.plan.dataset.review:
+        sent = [question for question in dataset.questions if not question.generated]
+        by_model = await _with_model(session, "Review", lambda ask: review(sent, pages, ask))
+        own = [question for question in own if question.split != session.plan.split]
+    by_rules = session.store.remembered("flags", (own, pages), lambda: review_by_rules(own, pages))
+    return by_model + [Flag(**flag) for flag in by_rules]
 
 
 async def _with_model(session: Session, title: str, job: Callable[[Ask], Awaitable[T]]) -> T:

@@ -20,12 +20,11 @@ from realgain.experiment.workspace.project import (
     ARMS,
     COMPARISON,
     LABELS,
-    METRICS,
     PARAMS,
     PLAN,
-    PLOT,
     RUNS,
     Project,
+    clear_metrics,
 )
 from realgain.judging.labels import read_labels
 
@@ -34,8 +33,8 @@ logger = logging.getLogger(__name__)
 
 def _checked_config(project: Project) -> Config:
     # After a crash, `dvc exp show` must not put the last verdict beside the new params.
-    for name in (COMPARISON, METRICS, PLOT):
-        (project.root / name).unlink(missing_ok=True)
+    (project.root / COMPARISON).unlink(missing_ok=True)
+    clear_metrics(project)
     config = read_config(project)
     # The holdout runs what was nominated, whatever conf/ has become since.
     stale = config.pipeline.conf_sha != conf_sha(project.root / "conf")
@@ -59,6 +58,8 @@ def _make_plan(project: Project, config: Config) -> tuple[Plan, list[str]]:
         related = (f"{key}.".startswith(f"{c}.") or c.startswith(f"{key}.") for c in differences)
         if key.partition(".")[0] in ARM_KEYS and key != "kb" and not any(related):
             notices.append(f"-S {key} changes no answer and no verdict.")
+    if differences.keys() & candidate.pins.keys():
+        notices.append("To take files into the baseline untested, run `realgain promote`.")
     if plan.kind == "hypothesis" and baseline.judge.identity() != candidate.judge.identity():
         notices.append("The candidate's judge grades both arms.")
     return plan, notices + _unseen_files(project, candidate)

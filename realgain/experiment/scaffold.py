@@ -20,7 +20,14 @@ from realgain.experiment.questions.question_set import check_usable, split_quest
 from realgain.experiment.workspace.commits import commit
 from realgain.experiment.workspace.git import Git
 from realgain.experiment.workspace.pins import pin_working_files
-from realgain.experiment.workspace.project import BASELINE, LABELS, PARAMS, Project
+from realgain.experiment.workspace.project import (
+    BASELINE,
+    LABELS,
+    METRICS,
+    PARAMS,
+    Project,
+    clear_metrics,
+)
 from realgain.models.model import Model
 from realgain.verdict.wording import count, some
 
@@ -30,7 +37,7 @@ GOLDEN = "eval/golden.jsonl"
 QUESTIONS_TO_GENERATE = 100
 
 _PIPELINE = ("conf", "stages", "dvc.yaml", ".dvc/config", ".dvc/.gitignore", "eval/.gitignore")
-_WRITTEN = (PARAMS, "dvc.lock")
+_WRITTEN = (PARAMS, METRICS, "dvc.lock")
 _NOT_IN_CONFIG_YAML = {*ARM_KEYS, "baseline", "draw", "pins", "pipeline"}
 
 
@@ -75,6 +82,8 @@ class _Scaffold:
         for name in _PIPELINE:
             self._copy(template() / name, name)
         self._own("dvc.lock").write_text("schema: '2.0'\nstages: {}\n", encoding="utf-8")
+        self._own(METRICS)
+        clear_metrics(project)
 
         kb = kb or self._existing("kb")
         golden = golden or self._existing(GOLDEN)

@@ -17,6 +17,7 @@ class Budget:
     def __init__(self, limit_usd: float | None, spent: Spending) -> None:
         self.limit_usd = limit_usd
         self.spent = spent
+        self.any_unpriced = False
         self._in_flight = 0
 
     def check(self) -> None:
@@ -43,5 +44,6 @@ class Budget:
             self._in_flight -= 1
 
     def charge(self, cost_usd: float | None) -> None:
+        self.any_unpriced |= cost_usd is None
         self.spent.calls += 1
         self.spent.usd += cost_usd or 0.0

@@ -27,9 +27,11 @@ class Line:
     def __init__(self, endpoint: Endpoint, concurrency: int, vet: Callable[[Reply], None]) -> None:
         self.endpoint = endpoint
         self.failures_in_a_row = 0
+        self.last_reply_at: float | None = None
+        self.limiter = Limiter(concurrency)
         self._identity = digest(endpoint.identity())
         self._vet = vet
-        self._limiter = Limiter(concurrency)
+        self._opening = asyncio.Lock()
         self._connection: Connection | None = None
         self._refusal: RealgainError | None = None
 
@@ -41,9 +43,15 @@ class Line:
         return digest(self._identity, request, repeat, draw)
 
     async def open(self) -> Connection:
-        if self._connection is None:
-            self._connection = self.endpoint.connect()
-            await self._connection.check()
+        async with self._opening:
+            if self._connection is None:
+                connection = self.endpoint.connect()
+                try:
+                    await connection.check()
+                except BaseException:
+                    await connection.close()
+                    raise
+                self._connection = connection
         return self._connection
 
     async def close(self) -> None:
@@ -52,7 +60,7 @@ class Line:
 
     async def send(self, request: Request, seed: int, budget: Budget) -> Reply:
         """One attempt."""
-        slot = await self._limiter.acquire()
+        slot = await self.limiter.acquire()
         throttled = False
         try:
             if self._refusal:
@@ -61,6 +69,7 @@ class Line:
                 reply = await self._timed(request, seed)
                 budget.charge(reply.cost_usd)
             self._vet(reply)
+            self.last_reply_at = reply.at
             return reply
         except TransientError as error:
             throttled = error.throttled
@@ -69,10 +78,10 @@ class Line:
             self._refusal = error
             raise
         finally:
-            self._limiter.release(slot, throttled=throttled)
+            self.limiter.release(slot, throttled=throttled)
 
     async def _timed(self, request: Request, seed: int) -> Reply:
-        connection = await self.open()
+        connection = self._connection or await self.open()
         started = time.perf_counter()
         try:
             # A total deadline: keep-alive bytes reset an SDK's own timeout for ever.

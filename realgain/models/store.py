@@ -1,7 +1,7 @@
 """The call store: every reply ever paid for, which makes it the crash journal too."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from pathlib import Path
@@ -9,7 +9,9 @@ from typing import Any
 
 import orjson
 
+from realgain import __version__
 from realgain.database import open_database
+from realgain.digest import digest
 from realgain.models.endpoint import Reply
 
 _REPLY_FIELDS = [field.name for field in fields(Reply)]
@@ -117,6 +119,13 @@ class CallStore:
     def note_json(self, key: str) -> bytes | None:
         row = self._database.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
         return row[0] if row else None
+
+    def remembered(self, name: str, inputs: object, compute: Callable[[], object]) -> Any:
+        """The JSON value of a slow, pure computation, which is done once a release."""
+        key = f"{name} {digest(__version__, inputs)}"
+        if self.note_json(key) is None:
+            self.keep_notes([(key, compute())])
+        return self.note(key)
 
     def keep_notes(self, notes: Iterable[tuple[str, object]]) -> None:
         with self._database:

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from bench.builtin_quality import load
-from realgain.dataset.ambiguity import review
+from realgain.dataset.ambiguity import review, review_by_rules
 from realgain.dataset.asking import map_bounded
 from realgain.dataset.page import Page
 from realgain.dataset.question import Question
@@ -29,7 +29,8 @@ class Reviewer:
 
 
 def kinds(questions, pages=(RATES,), ask=None):
-    return [flag.kind for flag in asyncio.run(review(questions, pages, ask))]
+    flags = asyncio.run(review(questions, pages, ask)) if ask else review_by_rules(questions, pages)
+    return [flag.kind for flag in flags]
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_budget_previews_stops_and_resumes(catalogue, mock):
     assert "Stopped at budget_usd=0.1" in project.experiment("budget_usd=0.1", fails=True)
     a_call = 520 * 10 / 1e6
     assert 0.1 - 8 * a_call < len(mock.requests) * a_call <= 0.1
-    assert not (project.root / "eval/metrics.json").exists()
+    assert project.read("eval/metrics.json") == "{}\n"
 
     project.experiment("budget_usd=1")
     experiment = project.comparison["experiment"]

@@ -104,7 +104,8 @@ def whole_set(
             and taken.isdisjoint((question_hash(question), question.id))
         ]
     by_id = {question.id: question for question in split_questions(questions, pages, settings)}
-    groups = near_duplicates(by_id.values())
+    placed = list(by_id.values())
+    groups = project.store.remembered("near-duplicates", placed, lambda: near_duplicates(placed))
     for group in groups:
         _join(by_id, group)
     return list(by_id.values()), groups

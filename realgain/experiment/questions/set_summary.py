@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from realgain.digest import digest
 from realgain.experiment.planning.plan import Plan
 from realgain.experiment.questions.question_set import QuestionSet
 from realgain.models.store import CallStore
@@ -27,19 +26,16 @@ def summarise(dataset: QuestionSet, plan: Plan, store: CallStore) -> dict[str, A
         "clusters": len(sizes),
         "types": dict(Counter(q.type for q in questions if q.type).most_common()),
         "effective_size": round(len(questions) / design_effect),
-        "detectable_gain": _detectable_gain(sizes, plan, store),
+        "detectable_gain": store.remembered(
+            "detectable gain", (sizes, plan.repeats), lambda: _detectable_gain(sizes, plan.repeats)
+        ),
     }
 
 
-def _detectable_gain(sizes: list[int], plan: Plan, store: CallStore) -> float | None:
-    """Noted, because importing scipy for it would double the stage's time."""
-    key = f"detectable gain {digest(sorted(sizes), plan.repeats, plan.release)}"
-    if store.note_json(key) is None:
-        from realgain.verdict.power import detectable_gain
+def _detectable_gain(sizes: list[int], repeats: int) -> float | None:
+    from realgain.verdict.power import detectable_gain
 
-        store.keep_notes([(key, detectable_gain(sizes, plan.repeats))])
-    gain: float | None = store.note(key)
-    return gain
+    return detectable_gain(sizes, repeats)
 
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:

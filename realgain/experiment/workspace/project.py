@@ -119,6 +119,12 @@ class Project:
         write_record(self.root / name, record, indent=indent)
 
 
+def clear_metrics(project: Project) -> None:
+    """`dvc exp show` marks a missing metrics file as an error, and an empty one with dashes."""
+    (project.root / METRICS).parent.mkdir(exist_ok=True)
+    (project.root / METRICS).write_bytes(b"{}\n")
+
+
 def parse_record(content: str | bytes, where: object) -> dict[str, Any]:
     try:
         record: dict[str, Any] = orjson.loads(content)
