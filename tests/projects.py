@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -179,6 +180,15 @@ def served_by(mock, provider="openai"):
         for role in ("answerer", "judge")
         for setting in (f"{role}={provider}", f"{role}.base_url={mock.url}", f"{role}.model={role}")
     ]
+
+
+@contextmanager
+def serving(project, version, port=0):
+    with project.start(sys.executable, "shop.py", "--port", port, "--version", version) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.kill()
 
 
 def asked_of(mock, model):

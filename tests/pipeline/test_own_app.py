@@ -1,7 +1,4 @@
-import sys
-from contextlib import contextmanager
-
-from tests.projects import REPOSITORY
+from tests.projects import REPOSITORY, serving
 
 EDIT = ("QUOTE_BEST_LINE = False", "QUOTE_BEST_LINE = True")
 
@@ -9,15 +6,6 @@ EDIT = ("QUOTE_BEST_LINE = False", "QUOTE_BEST_LINE = True")
 def with_shop(project):
     project.write("shop.py", (REPOSITORY / "examples/shop.py").read_text(encoding="utf-8"))
     return ["--kb", REPOSITORY / "kb", "--golden", REPOSITORY / "eval/golden.jsonl"]
-
-
-@contextmanager
-def serving(project, version, port=0):
-    with project.start(sys.executable, "shop.py", "--port", port, "--version", version) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.kill()
 
 
 def held(project):

@@ -1,0 +1,140 @@
+"""The manual's commands are run, or where they need a model, checked against the config."""
+
+import re
+import shlex
+import shutil
+from contextlib import ExitStack
+
+import pytest
+import xlsxwriter
+from typer.main import get_command
+
+from realgain.cli.main import app
+from realgain.experiment.planning.conf_files import composed_params
+from realgain.experiment.planning.config import ArmSettings, Config, Dataset
+from realgain.experiment.planning.params import parse_config
+from tests.projects import REPOSITORY, serving
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def blocks(page, language="sh"):
+    text = (REPOSITORY / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def shell(project, script, *, fails=False):
+    return project.run("bash", "-e", "-c", script, fails=fails)
+
+
+@pytest.fixture
+def own_files(project):
+    """The demo's pages and questions, as a user would have them."""
+    shutil.copytree(REPOSITORY / "kb", project.root / "pages")
+    shutil.copy(REPOSITORY / "eval/golden.jsonl", project.home)
+    with xlsxwriter.Workbook(project.root / "questions.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Вопрос", "Ответ", "Источник"])
+        rows = [row for row in project.lines(project.home / "golden.jsonl") if row["source_urls"]]
+        for number, row in enumerate(rows[::3], start=1):
+            sheet.write_row(number, 0, [row["question"], row["reference"], row["source_urls"][0]])
+    return project
+
+
+def test_readme_shows_what_the_demo_really_prints(project):
+    project.init()
+    said = shell(project, blocks("README.md")[1])
+    for shown in blocks("README.md", "text") + blocks("docs/own-data.md", "text"):
+        assert shown in said
+
+
+def test_readme_on_own_files(own_files, mock):
+    start, compare = blocks("README.md")[2:]
+    on_loopback = f"-S judge=ollama -S judge.base_url={mock.url} -S answerer.base_url={mock.url}"
+    assert "retrieval.top_k=3" in shell(own_files, start.replace("-S judge=ollama", on_loopback))
+    assert mock.requests
+    for name, right in (("before.csv", 10), ("after.csv", 25)):
+        own_files.write(name, "id,correct\n" + "".join(f"{n},{n < right}\n" for n in range(30)))
+    assert "IMPROVED" in shell(own_files, compare)
+    assert "IMPROVED" in own_files.read("report.html")
+
+
+def test_own_data(own_files):
+    first, generated = blocks("docs/own-data.md")
+    assert ": chunking=headings" in shell(own_files, first)
+    assert "The project is committed" in shell(own_files, generated)
+
+
+def test_own_assistant(own_files):
+    function, endpoint = blocks("docs/own-assistant.md")
+    own_files.write("app/main.py", "def answer(question):\n    return '24 months'\n")
+    own_files.run("git", "init")
+    own_files.commit()
+    assert "Nothing differs" in shell(own_files, function)
+
+    shutil.copy(REPOSITORY / "examples/shop.py", own_files.root)
+    (own_files.root / "pages").rename(own_files.root / "kb")
+    with ExitStack() as servers:
+        for port, version in ((8000, "v1"), (8001, "v2")):
+            url = servers.enter_context(serving(own_files, version))
+            endpoint = endpoint.replace(f"http://127.0.0.1:{port}/answer", url)
+        assert "answerer.version=v2" in shell(own_files, endpoint)
+
+
+@pytest.mark.parametrize(
+    ("page", "last_words"),
+    [("experiments", "has a new draw"), ("holdout", "The baseline is now headings")],
+)
+def test_demo_pages(project, page, last_words):
+    project.init()
+    assert last_words in shell(project, "".join(blocks(f"docs/{page}.md")))
+
+
+def test_teams_and_ci(project):
+    project.init()
+    project.run("git", "clone", "--bare", ".", "../origin.git")
+    project.run("git", "remote", "add", "origin", project.root.with_name("origin.git"))
+    sweep, share, gate = blocks("docs/teams-and-ci.md")
+    assert "preview" in shell(project, *blocks("docs/cost-and-privacy.md"), fails=True)
+    shell(project, sweep + share + gate)
+    assert "top\\_k=8" in project.run("realgain", "table")
+    assert "IMPROVED" in project.read("summary.md")
+    shell(project, gate.replace("chunking=headings", "retrieval.top_k=1"), fails=True)
+    assert "top" in project.read("summary.md")
+
+
+def commands():
+    for page in PAGES:
+        for block in blocks(page):
+            for line in block.replace("\\\n", " ").splitlines():
+                if line.startswith(("realgain ", "dvc exp run")):
+                    yield pytest.param(shlex.split(line, comments=True), id=f"{page.stem}:{line}")
+
+
+@pytest.mark.parametrize("words", commands())
+def test_every_command_has_real_options_and_keys(words):
+    if words[0] == "realgain":
+        command = get_command(app).commands[words[1]]
+        options = {name for parameter in command.params for name in parameter.opts}
+        assert {word for word in words if re.match(r"--?[a-zA-Z]", word)} <= options
+    if "--queue" not in words:
+        overrides = [words[at + 1] for at, word in enumerate(words) if word == "-S"]
+        assert parse_config(composed_params(REPOSITORY, overrides))
+
+
+def test_reference_names_every_key():
+    reference = (REPOSITORY / "docs/reference.md").read_text(encoding="utf-8")
+    keys = {*Config.model_fields, *ArmSettings.model_fields} - {"baseline", "pipeline"}
+    keys |= {f"dataset.{key}" for key in Dataset.model_fields}
+    assert [key for key in keys if f"`{key}" not in reference] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in slugs
