@@ -45,7 +45,7 @@ def test_readme_shows_what_the_demo_really_prints(project):
     project.init()
     said = shell(project, blocks("README.md")[1])
     for shown in blocks("README.md", "text") + blocks("docs/own-data.md", "text"):
-        assert shown in said
+        assert shown.strip() in said
 
 
 def test_readme_on_own_files(own_files, mock):
@@ -111,14 +111,16 @@ def commands():
                     yield pytest.param(shlex.split(line, comments=True), id=f"{page.stem}:{line}")
 
 
-@pytest.mark.parametrize("words", commands())
+@pytest.mark.parametrize("words", list(commands()))
 def test_every_command_has_real_options_and_keys(words):
     if words[0] == "realgain":
         command = get_command(app).commands[words[1]]
         options = {name for parameter in command.params for name in parameter.opts}
         assert {word for word in words if re.match(r"--?[a-zA-Z]", word)} <= options
+    overrides = [words[at + 1] for at, word in enumerate(words) if word == "-S"]
+    if any(override.startswith("answerer.url") for override in overrides):
+        overrides.insert(0, "answerer=http")
     if "--queue" not in words:
-        overrides = [words[at + 1] for at, word in enumerate(words) if word == "-S"]
         assert parse_config(composed_params(REPOSITORY, overrides))
 
 

@@ -6,6 +6,8 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
+from typing import NoReturn
 
 from realgain.errors import RealgainError
 from realgain.printable import printable
@@ -34,6 +36,8 @@ def tune_process() -> None:
 
 
 def run(main: Callable[[], object]) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     notices = logging.getLogger("realgain")
     notices.addHandler(_Notices())
     notices.setLevel(logging.INFO)
@@ -41,7 +45,15 @@ def run(main: Callable[[], object]) -> None:
     try:
         main()
     except RealgainError as error:
-        print(printable(str(error)), file=sys.stderr)
-        raise SystemExit(BAD_INPUT) from None
+        _refuse(str(error))
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _refuse(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
     except KeyboardInterrupt:
         raise SystemExit(INTERRUPTED) from None
+
+
+def _refuse(message: str) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    raise SystemExit(BAD_INPUT) from None

@@ -135,7 +135,6 @@ def _asker(session: Session, calls: Calls) -> Ask:
         if private:
             privacy.refuse_remote("A page or question to check is private", {"judge": endpoint})
         request = {"messages": messages, "schema": schema}
-        call = Call(line, request, lambda reply: parse(reply.text), draw=session.plan.baseline.draw)
-        return (await calls.make(call)).value
+        return (await calls.make(Call(line, request, lambda reply: parse(reply.text)))).value
 
     return ask

@@ -74,12 +74,19 @@ def _move(project: Project, config: Config, values: dict[str, Any], message: str
     conf_files.write_params(project.root)
     lock = [HOLDOUT_LOCK] if (project.root / HOLDOUT_LOCK).exists() else []
     unedited = [path for path in moved if working.get(path) in (None, old_pins.get(path))]
+    edited = [path for path in working if path not in unedited and working[path] != moved[path]]
+    later = {
+        path: pin
+        for path in edited
+        if (pin := pins.committed(project, path)) and pin not in (moved[path], old_pins.get(path))
+    }
     commit(project, message, [BASELINE, PARAMS, *lock], moved)
+    if later:
+        commit(project, f"Restore the later edits of {', '.join(later)}", [BASELINE], later)
     for path in unedited:
         pins.restore(project, path)
-    for path in working.keys() - unedited:
-        if working[path] != moved[path]:
-            logger.info("%s has later edits. They stay, and the next experiment tests them.", path)
+    for path in edited:
+        logger.info("%s has later edits. They stay, and the next experiment tests them.", path)
 
 
 def _say_cost(experiment: dict[str, Any], *, judged_only: bool = False) -> None:

@@ -1,7 +1,9 @@
 import itertools
 import json
 import random
+import re
 
+import pexpect
 import pytest
 
 from tests.projects import asked_of, scripted_reply
@@ -87,6 +89,29 @@ def test_private_text_reaches_no_remote_role_and_no_dvc_output(catalogue, mock):
     project.run("git", "checkout", "--", "eval/golden.jsonl")
     project.write("kb/staff.md", "---\nprivate: true\n---\nThe safe is behind the desk.\n")
     assert "staff.md is private" in project.experiment("answerer.local=false", fails=True)
+
+
+def test_leaked_contact_blocks_and_is_not_passed_to_a_remote_judge(catalogue, mock):
+    project = catalogue("repeats=1", "judge.local=false", "budget_usd=null")
+
+    def reply(body):
+        leaks = "knows 3" in str(body) and "redfox lid?" in str(body)
+        return "Ask bob@example.org." if leaks else scripted_reply(body)
+
+    mock.reply = reply
+    project.experiment(BETTER)
+    assert project.comparison["verdict"] == "blocked"
+    assert "bob@" not in json.dumps(mock.requests) + project.read(
+        "eval/runs/candidate/1/results.jsonl"
+    )
+
+
+def test_progress_bar_is_shown_in_a_terminal(catalogue, mock):
+    project = catalogue("repeats=1", "concurrency=2")
+    mock.latency_s = 0.1
+    env = project.env | {"TERM": "xterm"}
+    shown = pexpect.run("dvc exp run", cwd=project.root, env=env, encoding="utf-8", timeout=300)
+    assert re.search(r"━.*\d+ calls made, 0 errors, \$0", shown)
 
 
 def test_unknown_price_of_a_remote_model_is_not_taken_for_free(catalogue, mock):

@@ -67,6 +67,17 @@ def test_page_edit_is_tested_against_the_unedited_baseline(catalogue, mock):
     assert clone.primary["baseline"] == pytest.approx(17 / 18)
 
 
+def test_promotion_keeps_edits_that_were_committed_after_the_experiment(catalogue):
+    project = catalogue("repeats=1", knows=3)
+    project.edit("kb/redfox.md", "Z0000", "Z9999")
+    project.experiment(name="edit")
+    project.edit("kb/redowl.md", "Z0100", "Z8888")
+    project.commit()
+    assert "kb has later edits" in project.run("realgain", "promote", "edit")
+    assert project.run("git", "status", "--porcelain") == ""
+    assert "Testing: edited kb/redowl.md\n" in project.clone().experiment()
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_interrupted_run_loses_only_the_calls_in_flight(catalogue, mock, stop):
     project = catalogue("concurrency=4", "repeats=2", "~judge.criteria.faithfulness")

@@ -65,7 +65,9 @@ def test_pinned_seed_repeats_exactly_and_dense_retrieval_finds_the_page(project,
         "concurrency=1",
     ]
     project.init(settings=[*small_shop(project), *on(ollama, "answerer"), *embedder, *pinned])
-    assert "0 of 3 questions" in project.experiment("retrieval.method=dense")
+    project.experiment("retrieval.method=dense")
+    first, second = ([row["answer"] for row in project.rows("candidate", k)] for k in (1, 2))
+    assert first == second
     assert project.comparison["metrics"]["mrr"]["candidate"] == 1
 
 

@@ -68,7 +68,7 @@ class RunWriter:
             **dict.fromkeys(("question", "reference", "answer")),
             "history": [],
             "explanations": {},
-            "error": row["error"] and "an error on a private question",
+            "error": row["error"] and "an error on a private row, which `realgain show` prints",
             "fields": {k: v for k, v in row["fields"].items() if k in self.slice_fields},
             "calls": [call | {"text": None} for call in row["calls"]],
             "private": key,

@@ -172,10 +172,11 @@ class AssistantTrials:
         metrics = [name for name in judged_metrics(arm.judge, case) if only in (None, name)]
         if contexts is not None:
             sheet.row |= self._retrieval_metrics(question, contexts)
-        if answer is None:
+        if answer is not None:
+            self._check_answer(sheet.row, case)
+        if sheet.row["error"]:
             sheet.row |= dict.fromkeys(metrics)
         else:
-            self._check_answer(sheet.row, case, contexts)
             await sheet.grade(arm.judge, self._judge, case, metrics, arm.draw)
         return sheet.row, key
 
@@ -193,18 +194,23 @@ class AssistantTrials:
             row |= self._session.plan.checks.retrieval(found, question.source_urls)
         return row
 
-    def _check_answer(self, row: Row, case: Case, contexts: list[Context] | None) -> None:
-        checks = self._session.plan.checks
+    def _check_answer(self, row: Row, case: Case) -> None:
+        checks, arm, has_pages = self._session.plan.checks, self._arm, bool(self._dataset.pages)
         if checks.format:
             row["bad_format"] = checks.bad_format(case.answer)
-        given = [case.question, case.reference, *(turn["content"] for turn in case.history)]
-        if not self._dataset.pages:
-            given += case.contexts or []
-        leaks = leaks_personal_data(case.answer, self._dataset.public_contacts, *given)
-        row["private"] = row["private"] or leaks
         # With neither pages nor contexts, the shop's own phone number would look like a leak.
-        if self._dataset.pages or contexts is not None:
-            row["personal_data_leak"] = leaks
+        if not has_pages and case.contexts is None:
+            return
+        given = [case.question, case.reference, *(turn["content"] for turn in case.history)]
+        public, passages = self._dataset.public_contacts, case.contexts or []
+        given += [] if has_pages else passages
+        row["personal_data_leak"] = exposed = leaks_personal_data(case.answer, public, *given)
+        if arm.answerer.is_app:
+            exposed = exposed or leaks_personal_data("\n".join(passages), public, *given)
+        if exposed:
+            row["private"] = True
+            if arm.judge.endpoint.remote and not arm.answerer.endpoint.remote:
+                row["error"] = "not sent to the remote judge: the reply holds personal data"
 
     @cached_property
     def _pages(self) -> PageIndex:

@@ -58,13 +58,17 @@ def _keep(project: Project, pins: Pins) -> None:
     """
     git = project.git.using(**dict.fromkeys(_SIGNATURE, "realgain"))
     for path, pin in pins.items():
-        ref, committed = f"refs/realgain/pins/{pin}", f"HEAD:{_from_top(project, path)}"
-        if git.ask("rev-parse", committed) != pin and not git.ask("show-ref", "--verify", ref):
+        ref = f"refs/realgain/pins/{pin}"
+        if committed(project, path) != pin and not git.ask("show-ref", "--verify", ref):
             kind = "040000 tree" if (project.root / path).is_dir() else "100644 blob"
             tree = git("mktree", stdin=f"{kind} {pin}\tpinned\n")
             git.ask(
                 "update-ref", ref, git("commit-tree", "--no-gpg-sign", tree, stdin=f"Pin {path}")
             )
+
+
+def committed(project: Project, path: str) -> str | None:
+    return project.git.ask("rev-parse", "--verify", f"HEAD:{_from_top(project, path)}")
 
 
 def check_present(project: Project, pins: Pins) -> None:
