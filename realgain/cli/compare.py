@@ -1,5 +1,6 @@
 """`realgain compare`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,6 +32,12 @@ def compare(
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print the comparison as JSON.")] = False,
     gate: Annotated[bool, Option("--gate", help="Exit 1 unless improved or no_worse.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a report (.html) or a summary (.md).")
+    ] = None,
+    include_private: Annotated[
+        bool, Option("--include-private", help="The report shows private questions' text too.")
+    ] = False,
     preset: Annotated[
         str | None,
         Option("--rule", metavar="default|simple", help="The preset.", rich_help_panel=_RULE),
@@ -74,18 +81,14 @@ def compare(
     from realgain.cli.sources import arm_path
     from realgain.report import terminal
     from realgain.verdict import api
-    from realgain.verdict.rule import DEFAULT_GUARDS, DEFAULT_HARD_STOPS
+    from realgain.verdict.readers import read_rows
+    from realgain.verdict.rule import DEFAULT_GUARDS, DEFAULT_HARD_STOPS, Rule
 
-    comparison = api.compare(
-        arm_path(a),
-        arm_path(b),
-        metric,
-        cluster=cluster,
-        corrected_by=corrected_by,
+    if include_private and not report:
+        raise RealgainError("--include-private is for a report. Add --report FILE.")
+    rule = Rule.from_keys(
+        primary=metric,
         statistic=statistic,
-        scales=dict(map(_scale, scale or ())),
-        interleaved=interleaved,
-        hierarchical=hierarchical,
         preset=preset,
         truth=truth,
         min_effect=min_effect,
@@ -95,10 +98,36 @@ def compare(
         slices=risk_slice,
         lower_is_better=lower_is_better,
     )
+    paths = {"baseline": arm_path(a), "candidate": arm_path(b)}
+    # Only a report needs the rows, which take far more memory than the scores.
+    rows = {}
+    if report:
+        from realgain.report.writing import report_suffix, write_report
+
+        report_suffix(report)
+        keep = api.fields_used(rule, cluster)
+        rows = {arm: read_rows(path, keep=keep) for arm, path in paths.items()}
+    baseline, candidate = (rows or paths).values()
+    comparison = api.compare(
+        baseline,
+        candidate,
+        cluster=cluster,
+        corrected_by=corrected_by,
+        scales=dict(map(_scale, scale or ())),
+        interleaved=interleaved,
+        hierarchical=hierarchical,
+        rule=rule,
+    )
+    title = f"{a} → {b}"
     if as_json:
         typer.echo(comparison.model_dump_json(indent=2).encode())
     else:
-        terminal.show(comparison, f"{a} → {b}")
+        terminal.show(comparison, title)
+    if report:
+        trials = {arm: read.trials(comparison.metrics) for arm, read in rows.items()}
+        write_report(report, comparison, trials, include_private=include_private, title=title)
+        caution = " It may hold private text: mind where you send it." if include_private else ""
+        typer.echo(f"Wrote {report}.{caution}", err=True)
     if gate and not comparison.passed:
         raise typer.Exit(1)
 

@@ -27,7 +27,7 @@ OTHER_NAMES: dict[str, tuple[tuple[str, ...], ...]] = {
     "answerable": (("is_answerable",),),
     "history": (("chat_history", "история"),),
     "cluster": (("кластер",),),
-    "private": (("is_private", "confidential", "конфиденциально"),),
+    "private": (USUAL_NAMES["private"][1:],),
     "generated": (),
 }
 FIELD_OF = {name: field for field, groups in OTHER_NAMES.items() for g in groups for name in g}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from realgain.experiment.running.judge_trials import VALUE
-from realgain.verdict.claim import metric_row, slice_row
+from realgain.verdict.claim import metric_row, shown_metrics, slice_row
 from realgain.verdict.comparison import Comparison, Kind, MetricComparison, Range, Slice
 from realgain.verdict.wording import change, score
 
@@ -75,7 +75,7 @@ def plotted(comparison: Comparison, *, as_ratios: bool) -> dict[str, MetricCompa
 
     Without `as_ratios`, an amount spent is a ratio only if a ratio's axis can show all of it.
     """
-    metrics = {name: m for name, m in comparison.metrics.items() if m.role != "hard_stop"}
+    metrics = {name: m for name, m in shown_metrics(comparison).items() if m.role != "hard_stop"}
     if comparison.primary != VALUE:
         # A judge that passes more answers is not a better one.
         metrics.pop(VALUE, None)

@@ -8,6 +8,7 @@ from realgain.models.keys import redact
 from realgain.personal_data import find_personal_data
 from realgain.report.answers import Row
 from realgain.verdict.comparison import Arm, Comparison
+from realgain.verdict.names import Spelling
 from realgain.verdict.wording import some
 
 Rows = Mapping[str, Sequence[Row]]
@@ -30,14 +31,8 @@ def private_ids(rows: Rows, *, marked: bool) -> set[str]:
     """One private trial makes its question private. The pipeline's rows are `marked` already."""
     every = [row for trials in rows.values() for row in trials]
     names = {name for row in every for name in row}
-    private = {row["id"] for row in every if row.get("personal_data_leak")}
-    for flag in (name for name in names if name.casefold() == "private"):
-        # In a flat file a failed trial loses this flag with its scores, so it counts as set.
-        private |= {
-            row["id"]
-            for row in every
-            if row.get(flag) or (row.get(flag, False) is None and row.get("error"))
-        }
+    flags = "private", Spelling(names).of("personal_data_leak")
+    private = {row["id"] for row in every if any(map(row.get, flags))}
     if not marked:
         asked = {(row["id"], str(row.get("question"))) for row in every}
         private |= {id_ for id_, question in asked if find_personal_data(f"{id_}\n{question}")}

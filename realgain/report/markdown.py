@@ -1,21 +1,18 @@
 """A verdict as a comment on a pull request. It holds no question and no answer."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from realgain.report.audit import audit_lines
 from realgain.report.charts import plotted
+from realgain.report.escaping import escaped
 from realgain.report.experiment import cost_line
-from realgain.report.table import escaped
 from realgain.verdict.claim import HINTS, MARKS, claim, metric_row, slice_row
 from realgain.verdict.comparison import Comparison
 
 # These keep the longest summary far under the 65,536 characters of a comment.
 _LINES, _LINE_LENGTH = 10, 500
 _ROWS, _CELL_LENGTH = 15, 100
-# GitHub finds links, mentions and emoji after it has undone the escapes. A word joiner stops it.
-_LINK_STARTS = re.compile(r"(?<=[@#:])(?=\S)|(?<=www)(?=\.)|(?<=\bgh)(?=-\d)", re.IGNORECASE)
 # An error can quote a model's reply.
 _QUOTES_AN_ERROR = "First error, on "
 
@@ -69,7 +66,7 @@ def _audits(audits: Mapping[str, Any]) -> str:
 
 
 def _text(plain: str, limit: int = _LINE_LENGTH) -> str:
-    text = escaped(_LINK_STARTS.sub("\u2060", plain))
+    text = escaped(plain)
     return text if len(text) <= limit else text[:limit].rstrip("\\") + "…"
 
 

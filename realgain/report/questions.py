@@ -9,7 +9,7 @@ from realgain.experiment.running.judge_trials import VALUE
 from realgain.printable import printable
 from realgain.report.answers import Row
 from realgain.report.discretion import Rows
-from realgain.tables import cell_text
+from realgain.tables import cell_text, fold_header
 from realgain.verdict.comparison import Comparison, MetricComparison
 from realgain.verdict.scale import SPENT
 from realgain.verdict.wording import score, some
@@ -165,9 +165,9 @@ def _scores(trials: Sequence[Row], metric: str) -> list[float]:
 
 
 def _slices(row: Row, fields: list[str]) -> Iterator[str]:
-    others = row.get("fields") or {}
+    known = {**(row.get("fields") or {}), **row}
     for field in fields:
-        if value := cell_text(row.get(field, others.get(field))):
+        if value := cell_text(known.get(field, known.get(fold_header(field)))):
             yield f"{field}: {value}"
 
 

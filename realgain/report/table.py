@@ -1,20 +1,14 @@
 """The experiment table, across commits, as Markdown."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from realgain.experiment.records.tries import Try
+from realgain.report.escaping import escaped
 from realgain.verdict.wording import change, count, p_value, score_with_runs
 
 _HEADER = ("date", "experiment", "hypothesis", "verdict", "score (min–max)", "Δ", "better/worse")
-_MARKUP = re.compile(r"([\\`*_\[\]<>|&~$@#!])")
-
-
-def escaped(text: str) -> str:
-    """User text that stays text in Markdown, in a table's cell too."""
-    return _MARKUP.sub(r"\\\1", " ".join(text.split()))
 
 
 def experiment_table(tries: Sequence[Try]) -> str:

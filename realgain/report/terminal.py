@@ -7,7 +7,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from realgain.verdict.claim import HINTS, Claim, claim, slice_row
+from realgain.printable import printable
+from realgain.verdict.claim import HINTS, Claim, claim, shown_metrics, slice_row
 from realgain.verdict.comparison import Comparison, Slice, Verdict
 from realgain.verdict.wording import score
 
@@ -19,7 +20,7 @@ _COLOURS: dict[Verdict, str] = {
     "invalid": "red",
 }
 _CHECK_COLOURS = {True: "green", False: "red", None: "yellow"}
-_SLICES_A_FIELD = 4
+_SLICES_A_FIELD = 5
 
 
 def show(comparison: Comparison, title: str = "") -> None:
@@ -32,7 +33,7 @@ def show(comparison: Comparison, title: str = "") -> None:
     say(*said.basis, style="dim")
     _show_metrics(comparison, said)
     _show_slices(comparison)
-    if said.questions or said.notes or said.next_step:
+    if said.questions or said.notes:
         print()
     say(*said.questions)
     say(*said.notes, style="dim")
@@ -42,7 +43,7 @@ def show(comparison: Comparison, title: str = "") -> None:
 def say(*lines: str, style: str = "") -> None:
     """Print each line that is not empty, as text: no markup, emoji codes or escape sequences."""
     for line in filter(None, lines):
-        _print(Text(_printable(line), style))
+        _print(Text(_one_line(line), style))
 
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -63,17 +64,17 @@ def _print(line: Text) -> None:
     console.print(line)
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).splitlines())
 
 
 def _show_checks(said: Claim) -> None:
-    line, width = Text(), max(100, Console().width)
+    line, width = Text(), max(120, Console().width)
     for check, text in zip(said.checks, said.checklist, strict=True):
         if line and line.cell_len + cell_len(text) + 3 > width:
             _print(line)
             line = Text()
-        line.append("   " if line else "  ").append(_printable(text), _CHECK_COLOURS[check.passed])
+        line.append("   " if line else "  ").append(_one_line(text), _CHECK_COLOURS[check.passed])
     if line:
         _print(line)
 
@@ -81,7 +82,7 @@ def _show_checks(said: Claim) -> None:
 def _show_metrics(comparison: Comparison, said: Claim) -> None:
     same = {
         name: f"{name} {score(metric.candidate, metric.kind)}"
-        for name, metric in comparison.metrics.items()
+        for name, metric in shown_metrics(comparison).items()
         if metric.role in ("guard", "other") and not metric.better + metric.worse + metric.lost
     }
     if said.metrics:
@@ -101,13 +102,11 @@ def _show_slices(comparison: Comparison) -> None:
         for part in _most_moved(parts)
     ]
     if shown:
-        print()
-        left_out = (
-            f" The {len(shown)} of {len(hints)} that moved most:" if len(shown) < len(hints) else ""
-        )
-        say(HINTS + left_out, style="dim")
+        say(HINTS, style="dim")
         kind = comparison.metrics[comparison.primary].kind
         say(*columns([slice_row(part, kind) for part in shown]))
+        if len(shown) < len(hints):
+            say(f"  and {len(hints) - len(shown):,} that moved less", style="dim")
 
 
 def _most_moved(parts: Iterable[Slice]) -> list[Slice]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from realgain.errors import RealgainError
 from realgain.experiment.records.outcome import Outcome
-from realgain.report.discretion import Rows, fit_to_share, private_ids
+from realgain.report.discretion import Rows, cleaned, fit_to_share, private_ids
 from realgain.verdict.comparison import Comparison
 
 MARKDOWN = ".md"
@@ -32,7 +32,7 @@ def write_report(
     from realgain.report import experiment, html, markdown
 
     record = outcome.comparison if outcome else None
-    title = title or (experiment.title(record) if record else "")
+    title = experiment.title(record) if record else cleaned(title)
     if report_suffix(path) == MARKDOWN:
         every_id = {row["id"] for trials in rows.values() for row in trials}
         text = markdown.summary(fit_to_share(comparison, rows, every_id)[0], title, record)

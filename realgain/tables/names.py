@@ -17,5 +17,8 @@ USUAL_NAMES = {
         "correct_answer answer_true true_answer ideal ideal_answer target "
         "эталон эталонный_ответ правильный_ответ ожидаемый_ответ верный_ответ"
     ),
+    "answer": _names("answer response output actual_output completion prediction ответ"),
+    "contexts": _names("contexts retrieved_contexts retrieval_context context"),
+    "private": _names("private is_private confidential конфиденциально"),
 }
 ROW_NUMBERS = ("no", "#", "номер")

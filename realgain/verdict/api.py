@@ -6,15 +6,16 @@ from typing import Any
 from realgain.errors import RealgainError
 from realgain.verdict.comparing import compare_results
 from realgain.verdict.comparison import Comparison, Range
-from realgain.verdict.readers import Source, read_results
+from realgain.verdict.names import Spelling
+from realgain.verdict.readers import Rows, Source, read_results
 from realgain.verdict.roles import require_column
 from realgain.verdict.rule import Rule
 from realgain.verdict.statistic import Function
 
 
 def compare(
-    a: Source,
-    b: Source,
+    a: "Source | Rows",
+    b: "Source | Rows",
     metric: str | None = None,
     *,
     cluster: str | None = "cluster",
@@ -47,10 +48,10 @@ def compare(
     rule = Rule.from_keys(
         **keys | {key: value for key, value in given.items() if value is not None}
     )
-    keep = [*rule.slices, *([cluster] if cluster and cluster != "none" else [])]
+    keep = fields_used(rule, cluster)
     baseline, candidate = read_results(a, keep=keep), read_results(b, keep=keep)
     for name in scales or ():
-        require_column(name, "given a scale", baseline, candidate)
+        require_column(Spelling(baseline.scores).of(name), "given a scale", baseline)
     return compare_results(
         baseline,
         candidate,
@@ -62,3 +63,8 @@ def compare(
         function=function,
         hierarchical=hierarchical,
     )
+
+
+def fields_used(rule: Rule, cluster: str | None) -> list[str]:
+    """The columns to read as fields, even if they hold numbers."""
+    return [*rule.slices, *([cluster] if cluster and cluster != "none" else [])]

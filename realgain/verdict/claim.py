@@ -13,6 +13,7 @@ from realgain.verdict.comparison import (
     Slice,
     Verdict,
 )
+from realgain.verdict.scale import SPENT
 from realgain.verdict.wording import (
     amount,
     change,
@@ -93,13 +94,22 @@ def claim(comparison: Comparison, title: str = "") -> Claim:
         basis=[_set_line(comparison), _rule_line(comparison)],
         metrics=[
             metric_row(name, metric)
-            for name, metric in comparison.metrics.items()
+            for name, metric in shown_metrics(comparison).items()
             if metric.role in ("guard", "other")
         ],
         questions=_question_lines(comparison),
         notes=[*_latency_note(comparison), *comparison.notes],
         next_step=_next_step(comparison),
     )
+
+
+def shown_metrics(comparison: Comparison) -> dict[str, MetricComparison]:
+    """All but an amount of which neither arm spent any."""
+    return {
+        name: metric
+        for name, metric in comparison.metrics.items()
+        if metric.role != "other" or metric.kind not in SPENT or metric.baseline or metric.candidate
+    }
 
 
 def metric_row(name: str, metric: MetricComparison) -> tuple[str, ...]:
@@ -270,10 +280,11 @@ def _question_lines(comparison: Comparison) -> list[str]:
 
 
 def _latency_note(comparison: Comparison) -> list[str]:
-    if all(metric.kind != "latency" for metric in comparison.metrics.values()):
+    roles = {metric.role for metric in comparison.metrics.values() if metric.kind == "latency"}
+    if not roles or (comparison.interleaved and roles == {"other"}):
         return []
-    a, b = comparison.baseline, comparison.candidate
-    when = f" (baseline {_when(a)}, candidate {_when(b)})" if a.measured or b.measured else ""
+    a, b = _when(comparison.baseline), _when(comparison.candidate)
+    when = f" (baseline {a}, candidate {b})" if a != b else ""
     if comparison.interleaved:
         return [f"Latency was measured with the arms interleaved{when}."]
     return [f"Latency drifts, and the arms were not measured interleaved{when}."]

@@ -55,9 +55,11 @@ def compare_results(
     statistic. `unproven` is a reason why nobody can win, which makes that the verdict.
     """
     pairing = Pairing(a, b, cluster)
-    labels = corrected_by or checked_by
-    roles, notes = assign_roles(a, b, rule, {labels, rule.truth, cluster, *rule.slices})
-    tables = {name: pairing.metric(name, rule, scales or {}) for name in roles}
+    a, b, spelling = pairing.a, pairing.b, pairing.spelling
+    rule, ends = spelling.of_rule(rule), spelling.of_keys(scales or {})
+    labels = spelling.of(corrected_by or checked_by or "") or None
+    roles, notes = assign_roles(pairing, rule, {labels, rule.truth, cluster, *rule.slices})
+    tables = {name: pairing.metric(name, rule, ends.get(name)) for name in roles}
     primary = next(iter(roles))
     scores = tables[primary]
     pooled = pooled_statistic(rule.statistic, function, scores, _truth(pairing, rule, scores))
@@ -124,7 +126,9 @@ def compare_results(
         stop=EarlyStop(**asdict(b.stop)) if b.stop else None,
         detectable_gain=detectable,
         questions_needed=needed,
-        notes=list(dict.fromkeys([*a.notes, *b.notes, *pairing.notes, *notes])),
+        notes=list(
+            dict.fromkeys([*a.notes, *b.notes, *pairing.notes, *validity.reworded(a, b), *notes])
+        ),
     )
 
 
@@ -178,7 +182,7 @@ def _final(
     if decision.verdict in PASSING:
         watched += [name for name, role in trial.roles.items() if role == "hard_stop"]
     problems = [
-        validity.not_comparable(pairing.a, pairing.b),
+        validity.not_comparable(pairing.a, pairing.b, evidence.primary),
         *(validity.too_many_lost(name, evidence.metrics[name], pairing) for name in watched),
     ]
     if problem := next(filter(None, problems), ""):
@@ -227,7 +231,7 @@ def _truth(pairing: Pairing, rule: Rule, scores: Paired) -> Floats | None:
     if rule.truth is None:
         return None
     require_column(rule.truth, "the true labels", pairing.a)
-    a, b = pairing.metric(rule.truth, rule, {}).means
+    a, b = pairing.metric(rule.truth, rule).means
     truth = np.where(np.isnan(a), b, a)
     if len(wrong := np.flatnonzero(np.isnan(truth) | (np.abs(a - b) > 1e-9))):
         raise RealgainError(
@@ -244,11 +248,10 @@ def _people(
         return None
     if required:
         require_column(column, "people's labels", pairing.a, pairing.b)
-        return pairing.metric(column, rule, {})
+        return pairing.metric(column, rule)
     if column not in pairing.a.scores or column not in pairing.b.scores:
         return None
-    declared = {column: scores.scale.ends} if scores.scale.span else {}
-    return pairing.metric(column, rule, declared)
+    return pairing.metric(column, rule, scores.scale.ends if scores.scale.span else None)
 
 
 def _with_hierarchical(metric: MetricComparison, scores: Paired) -> MetricComparison:

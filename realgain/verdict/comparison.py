@@ -172,3 +172,8 @@ class Comparison(_Record):
 
     def __repr__(self) -> str:
         return str(self)
+
+    def _repr_html_(self) -> str:
+        from realgain.verdict.notebook import as_html
+
+        return as_html(self)

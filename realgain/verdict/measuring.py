@@ -108,12 +108,14 @@ def _of_mean(both: Paired, widen: float) -> dict[str, Any]:
     differences = both.differences
     baseline, candidate, delta = levels(both, both.scored, None)
     estimate = mean_difference(differences, both.clusters, both.scale.span)
-    enough = len(differences) > 1
+    interval, enough = finite(estimate.interval(widen=widen)), len(differences) > 1
+    if interval and (span := both.scale.span):
+        interval = max(interval[0], -span), min(interval[1], span)
     return {
         "baseline": baseline,
         "candidate": candidate,
         "delta": delta,
-        "interval": finite(estimate.interval(widen=widen)),
+        "interval": interval,
         "interval_p": replace(estimate, se=estimate.se * widen).p,
         "p": sign_flip_test(differences, both.clusters),
         "sign_p": sign_test(int(np.sum(differences > 0)), int(np.sum(differences < 0))),

@@ -1,6 +1,5 @@
 """Line two arms up question by question."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +10,7 @@ from realgain.errors import RealgainError
 from realgain.stats.bootstrap import Floats, question_means
 from realgain.stats.significance import ROUNDING
 from realgain.verdict.comparison import Range
+from realgain.verdict.names import Spelling
 from realgain.verdict.results import Results
 from realgain.verdict.rule import Rule
 from realgain.verdict.scale import Scale, scale_of
@@ -75,7 +75,8 @@ class Pairing:
     """The questions of two arms. One that an arm lacks counts as lost by that arm."""
 
     def __init__(self, a: Results, b: Results, cluster: str | None) -> None:
-        self.a, self.b = a, b
+        self.spelling = Spelling([*a.scores, *b.scores, *a.fields, *b.fields])
+        self.a, self.b = self.spelling.of_results(a), self.spelling.of_results(b)
         self.notes: list[str] = []
         self.ids = a.ids
         self._b_rows = np.arange(len(b.ids))
@@ -87,11 +88,12 @@ class Pairing:
                 f"{a.source} and {b.source} have {count(len(self.ids), 'question')}. A comparison "
                 "needs at least two, and dozens to show anything; repeats do not count."
             )
-        self.cluster = None if cluster == "none" else cluster
+        self.cluster = None if cluster in (None, "none") else self.spelling.of(str(cluster))
         self.clusters = self._cluster_codes()
 
     def field(self, name: str) -> list[str | None] | None:
         """A field's value for each question: the baseline's, or else the candidate's."""
+        name = self.spelling.of(name)
         if name not in self.a.fields and name not in self.b.fields:
             return None
         values = list(self.a.fields.get(name, ()))
@@ -113,14 +115,16 @@ class Pairing:
             )
         return values
 
-    def metric(self, name: str, rule: Rule, scales: Mapping[str, Range]) -> Paired:
+    def metric(self, name: str, rule: Rule, ends: Range | None = None) -> Paired:
         a, a_lost, a_absent = self._table(self.a, name, np.arange(len(self.a.ids)))
         b, b_lost, b_absent = self._table(self.b, name, self._b_rows)
         if self.one_sided:
             a_lost[a_absent & (b_lost | ~np.isnan(b)).any(axis=1)] = True
             if self.b.stop is None:
                 b_lost[b_absent & (a_lost | ~np.isnan(a)).any(axis=1)] = True
-        scale = scale_of(name, np.concatenate([a.ravel(), b.ravel()]), rule, scales.get(name))
+        ends = ends or (self.a.scales | self.b.scales).get(name)
+        lower = (self.a.lower_is_better | self.b.lower_is_better).get(name)
+        scale = scale_of(name, np.concatenate([a.ravel(), b.ravel()]), rule, ends, lower)
         return Paired(a, b, a_lost, b_lost, self.clusters, scale)
 
     def _table(self, arm: Results, name: str, rows: Rows) -> tuple[Floats, Flags, Flags]:

@@ -114,9 +114,10 @@ def power_from_results(
     repeats: int | None = None,
 ) -> PowerAnalysis:
     """Plan from the noise of a run. `repeats` defaults to the run's own."""
-    rule, pairing = Rule(primary=metric), Pairing(a, b, cluster)
-    name = next(iter(assign_roles(a, b, rule, {cluster})[0]))
-    scores = pairing.metric(name, rule, {})
+    pairing = Pairing(a, b, cluster)
+    rule = pairing.spelling.of_rule(Rule(primary=metric))
+    name = next(iter(assign_roles(pairing, rule, {cluster})[0]))
+    scores = pairing.metric(name, rule)
     if len(scores.scored) < 2:
         raise RealgainError(f"Fewer than two questions have a {name} score in both arms.")
     _check_gain(gain, scores.scale.span)

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+Asked = dict[str, tuple[int, int]]
+MOST = 0.5
+
 
 @dataclass(frozen=True)
 class Stop:
@@ -30,7 +33,13 @@ class Results:
     lost: dict[str, NDArray[np.bool_]]
     # One value a question: cluster, type, category and any other column that can be a slice.
     fields: dict[str, list[str | None]] = field(default_factory=dict)
+    # What the source says of its metrics: a rating's ends, a direction, the one that it leads with.
+    scales: dict[str, tuple[float, float]] = field(default_factory=dict)
+    lower_is_better: dict[str, bool] = field(default_factory=dict)
+    headline: str | None = None
     dataset_sha: str | None = None
+    # With no dataset_sha: checksums of the question and the reference, for a sample of the ids.
+    asked: Asked = field(default_factory=dict)
     # For each model name that was asked for, the models that replied.
     served: dict[str, list[str]] = field(default_factory=dict)
     # Unix times of the first and the last answer.
@@ -38,3 +47,11 @@ class Results:
     stop: Stop | None = None
     # What the reader decided that the user should hear, such as a column left out.
     notes: list[str] = field(default_factory=list)
+
+
+def other_texts(a: Asked, b: Asked) -> tuple[float, float]:
+    """The shares of shared ids whose questions differ, and whose references do. 0 is no text."""
+    pairs = np.array([(a[name], b[name]) for name in a.keys() & b.keys()]).reshape(-1, 2, 2)
+    differ = (pairs[:, 0] != pairs[:, 1]) & pairs.all(axis=1)
+    questions, references = differ.sum(axis=0) / max(len(pairs), 1)
+    return questions, references

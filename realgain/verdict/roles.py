@@ -3,19 +3,25 @@
 from collections.abc import Collection
 
 from realgain.errors import RealgainError
+from realgain.tables import fold_header
 from realgain.verdict.comparison import Role
+from realgain.verdict.direction import names_a_fault
+from realgain.verdict.pairing import Pairing
 from realgain.verdict.results import Results
 from realgain.verdict.rule import DEFAULT_GUARDS, DEFAULT_HARD_STOPS, DEFAULT_PRIMARY, Rule
+from realgain.verdict.scale import is_cost_or_fault, spent_kind
 from realgain.verdict.wording import some
 
 
 def assign_roles(
-    a: Results, b: Results, rule: Rule, not_metrics: Collection[str | None]
+    pairing: Pairing, rule: Rule, not_metrics: Collection[str | None]
 ) -> tuple[dict[str, Role], list[str]]:
     """Each metric's role, the primary first, and a note on each that only one arm has."""
-    names = [name for name in {**a.scores, **b.scores} if name not in not_metrics]
+    a, b = pairing.a, pairing.b
+    left_out = {pairing.spelling.of(name) for name in not_metrics if name}
+    names = [name for name in {**a.scores, **b.scores} if name not in left_out]
     shared = [name for name in names if name in a.scores and name in b.scores]
-    primary = rule.primary or _default_primary(a, b, shared)
+    primary = rule.primary or _default_primary(pairing, shared)
     require_column(primary, "the primary metric", a, b)
     _require_named(a, b, rule)
 
@@ -25,6 +31,13 @@ def assign_roles(
     for name in shared:
         roles.setdefault(name, "hard_stop" if name in rule.hard_stops else "other")
     notes = []
+    if not rule.primary and primary == a.headline and len(shared) > 1:
+        notes.append(f"{primary} decides, as the tool's own first score. --metric names another.")
+    settled = {*a.lower_is_better, *b.lower_is_better, *a.scales, *rule.lower_is_better}
+    settled |= {*rule.hard_stops, *filter(is_cost_or_fault, roles)}
+    for name, role in roles.items():
+        if role in ("primary", "guard") and name not in settled and names_a_fault(name):
+            notes.append(f"Higher {name} counts as better. If it is not, pass --lower-is-better.")
     for arm, results in ("baseline", a), ("candidate", b):
         alone = [name for name in names if name in results.scores and name not in shared]
         if alone:
@@ -44,19 +57,25 @@ def require_column(name: str, purpose: str, *arms: Results) -> None:
 def _require_named(a: Results, b: Results, rule: Rule) -> None:
     """A default name may be absent. Any other is a mistake, unless a stop came before it."""
     for name in rule.guards:
-        if name not in DEFAULT_GUARDS:
+        if fold_header(name) not in DEFAULT_GUARDS:
             require_column(name, "a guard", a, a if b.stop else b)
     for name in rule.hard_stops:
-        if name not in DEFAULT_HARD_STOPS and not (b.stop and name in a.scores):
+        if fold_header(name) not in DEFAULT_HARD_STOPS and not (b.stop and name in a.scores):
             require_column(name, "a hard stop", b)
     for name in rule.lower_is_better:
         if name not in a.scores and name not in b.scores:
             require_column(name, "lower_is_better", a)
 
 
-def _default_primary(a: Results, b: Results, shared: list[str]) -> str:
-    if DEFAULT_PRIMARY in a.scores or DEFAULT_PRIMARY in b.scores:
-        return DEFAULT_PRIMARY
+def _default_primary(pairing: Pairing, shared: list[str]) -> str:
+    a, b, usual = pairing.a, pairing.b, pairing.spelling.of(DEFAULT_PRIMARY)
+    if usual in a.scores or usual in b.scores:
+        return usual
+    if a.headline in shared:
+        return a.headline
+    # Latency is no stand-in for a score that the arms name differently.
+    if any(not spent_kind(name) for name in {**a.scores, **b.scores}):
+        shared = [name for name in shared if not spent_kind(name)]
     if len(shared) == 1:
         return shared[0]
     if not shared:
@@ -65,6 +84,6 @@ def _default_primary(a: Results, b: Results, shared: list[str]) -> str:
             "no metric. Give the score column the same name in both."
         )
     raise RealgainError(
-        f"{a.source} and {b.source} have several metrics: {some(shared, 20)}. "
+        f"{a.source} has several metrics: {some(shared, 20)}. "
         "Name the one that decides, with --metric."
     )

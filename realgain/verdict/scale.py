@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from realgain.errors import RealgainError
+from realgain.tables import fold_header
 from realgain.verdict.comparison import Kind, Range
 from realgain.verdict.rule import DEFAULT_HARD_STOPS, Rule
 
+_TIME_UNIT = "s|ms|secs?|seconds|milliseconds"
 SPENT: dict[Kind, str] = {
-    "latency": r"(.*_)?(latency|duration)(_?(s|ms|sec|seconds))?",
-    "cost": r"(.*_)?cost(_?usd)?",
-    "tokens": r"(.*_)?tokens",
+    "latency": rf"(.*_)?(latency|duration|elapsed|ttft)(_?({_TIME_UNIT}))?"
+    rf"|(response|total|elapsed|run)_?time(_?({_TIME_UNIT}))?|(.*_)?time_({_TIME_UNIT})",
+    "cost": r"(.*_)?cost(_?(usd|eur|rub|cents))?",
+    "tokens": r"(.*_)?(tokens(_used)?|token_count)",
 }
 _FAULTS = {"false_refusals", "error_rate", "loss", "perplexity", "wer", "cer", *DEFAULT_HARD_STOPS}
 _FIVE_POINTS = (1.0, 5.0)
@@ -37,14 +40,23 @@ class Scale:
 
 
 def scale_of(
-    metric: str, scores: NDArray[np.float64], rule: Rule, declared: Range | None = None
+    metric: str,
+    scores: NDArray[np.float64],
+    rule: Rule,
+    declared: Range | None = None,
+    lower_is_better: bool | None = None,
 ) -> Scale:
-    """Read a metric's scale from its declaration, its name or its scores, in that order."""
+    """Read a metric's scale from its declaration, its name or its scores, in that order.
+
+    `lower_is_better` is what the results say. It wins over the name, and the rule wins over it.
+    """
     values = scores[~np.isnan(scores)]
     seen = (float(values.min()), float(values.max())) if len(values) else declared or (0.0, 1.0)
     if not np.isfinite(seen).all():
         raise RealgainError(f"{metric} has an infinite score. Write null for a failed trial.")
-    lower = metric.lower() in _FAULTS or metric in (*rule.lower_is_better, *rule.hard_stops)
+    if lower_is_better is None:
+        lower_is_better = is_cost_or_fault(metric)
+    lower = lower_is_better or metric in (*rule.lower_is_better, *rule.hard_stops)
     whole = bool(np.all(values == np.rint(values)))
     if declared is not None:
         if not (declared[0] <= seen[0] <= seen[1] <= declared[1] and 0 < np.ptp(declared) < np.inf):
@@ -54,14 +66,26 @@ def scale_of(
             )
         ends = (float(declared[0]), float(declared[1]))
         return Scale("pass_fail" if whole and ends == (0, 1) else "rating", ends, lower)
-    for kind, pattern in SPENT.items():
-        if re.fullmatch(pattern, metric, re.IGNORECASE):
-            return Scale(kind, seen, lower_is_better=True)
+    if lower and (spent := spent_kind(metric)):
+        return Scale(spent, seen, lower)
     if whole and seen[0] >= 0 and seen[1] <= 1:
         return Scale("pass_fail", (0.0, 1.0), lower)
     if whole and seen[0] >= _FIVE_POINTS[0] and seen[1] <= _FIVE_POINTS[1]:
         return Scale("rating", _FIVE_POINTS, lower)
     return Scale("continuous", seen, lower)
+
+
+def is_cost_or_fault(metric: str) -> bool:
+    return bool(spent_kind(metric)) or fold_header(metric) in _FAULTS
+
+
+def spent_kind(metric: str) -> Kind | None:
+    """
+    >>> spent_kind("Latency (ms)"), spent_kind("totalTokens"), spent_kind("tokens_per_second")
+    ('latency', 'tokens', None)
+    """
+    words = re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", metric).casefold())
+    return next((kind for kind in SPENT if re.fullmatch(SPENT[kind], "_".join(words))), None)
 
 
 def check_amounts(rule: Rule, metric: str, scale: Scale) -> None:

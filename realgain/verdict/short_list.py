@@ -48,5 +48,8 @@ def _p(comparison: Comparison) -> float:
     if bar is None:
         return metric.p
     df = max(1, metric.clusters - 1)
-    error = (metric.interval[1] - metric.interval[0]) / 2 / stdtrit(df, 1 - _LEVEL / 2)
+    # The better end may be cut off at the end of the scale.
+    error = abs(metric.delta - metric.interval[metric.lower_is_better]) / stdtrit(
+        df, 1 - _LEVEL / 2
+    )
     return float(2 * stdtr(df, -lead / error)) if error else 0.0

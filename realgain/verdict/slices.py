@@ -7,6 +7,7 @@ import numpy as np
 from realgain.errors import RealgainError
 from realgain.verdict.comparison import Slice
 from realgain.verdict.measuring import level_intervals, levels
+from realgain.verdict.names import Spelling
 from realgain.verdict.pairing import Paired, Pairing, Rows
 from realgain.verdict.rule import Rule
 from realgain.verdict.statistic import Pooled
@@ -23,17 +24,25 @@ def parts_of(pairing: Pairing, rule: Rule) -> list[Part]:
     """Each slice's field, value, questions and threshold: the risk slices, then the hints."""
     risks: list[Part] = []
     hints: list[Part] = []
-    for field in dict.fromkeys([*HINT_FIELDS, *rule.slices]):
+    at_risk = Spelling(rule.slices)
+    for field in dict.fromkeys([*map(at_risk.of, HINT_FIELDS), *rule.slices]):
         if field not in rule.slices and pairing.field(field) is None:
             continue
+        values = pairing.required_field(field, "for a risk slice")
+        # "Refunds" in one row and "refunds" in another are one slice.
+        spellings: dict[str, str] = {}
         groups = defaultdict(list)
-        for row, value in enumerate(pairing.required_field(field, "for a risk slice")):
+        for row, value in enumerate(values):
             if value is not None:
-                groups[value].append(row)
-        thresholds = {
-            _spelled_as_in_data(field, value, list(groups)): drop
-            for value, drop in rule.slices.get(field, {}).items()
-        }
+                groups[spellings.setdefault(value.casefold(), value)].append(row)
+        thresholds = {}
+        for value, drop in rule.slices.get(field, {}).items():
+            if value.casefold() not in spellings:
+                raise RealgainError(
+                    f"The risk slice {field}:{value} matches no question. "
+                    f"{field} has: {some(sorted(groups), 12) or 'no values'}."
+                )
+            thresholds[spellings[value.casefold()]] = drop
         risks += [(field, v, np.array(groups[v]), drop) for v, drop in thresholds.items()]
         others = sorted(groups.keys() - thresholds, key=lambda v: (-len(groups[v]), v))
         hints += [(field, v, np.array(groups[v]), None) for v in others[:MAX_HINTS]]
@@ -69,13 +78,3 @@ def measure_slices(paired: Paired, parts: list[Part], pooled: Pooled | None) -> 
             )
         )
     return slices
-
-
-def _spelled_as_in_data(field: str, value: str, known: list[str]) -> str:
-    matches = [value] if value in known else [v for v in known if v.casefold() == value.casefold()]
-    if len(matches) != 1:
-        raise RealgainError(
-            f"The risk slice {field}:{value} matches no question. "
-            f"{field} has: {some(sorted(known), 12) or 'no values'}."
-        )
-    return matches[0]

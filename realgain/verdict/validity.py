@@ -4,20 +4,34 @@ import numpy as np
 
 from realgain.verdict.comparison import Check, MetricComparison
 from realgain.verdict.pairing import Pairing
-from realgain.verdict.results import Results
+from realgain.verdict.results import MOST, Results, other_texts
 from realgain.verdict.rule import Rule
 from realgain.verdict.wording import count, some
 
 MAX_LOST = 0.1
+# Low, as the references of two yes/no sets often agree by chance.
+_OTHER_REFERENCES = 0.1
 
 
-def not_comparable(a: Results, b: Results) -> str:
+def not_comparable(a: Results, b: Results, primary: str) -> str:
     """Why the arms cannot be compared; empty when they can."""
     if a.dataset_sha and b.dataset_sha and a.dataset_sha != b.dataset_sha:
         return (
             f"The arms ran on different sets (dataset_sha {a.dataset_sha[:12]} and "
             f"{b.dataset_sha[:12]}). Run both on the same one."
         )
+    questions, references = other_texts(a.asked, b.asked)
+    if questions > MOST and references > _OTHER_REFERENCES:
+        return (
+            "The arms have other questions and references under the same ids. Run both on the "
+            "same set, with ids that do not depend on the order."
+        )
+    for what, ours, theirs in (
+        ("scales", a.scales, b.scales),
+        ("directions", a.lower_is_better, b.lower_is_better),
+    ):
+        if primary in ours and primary in theirs and ours[primary] != theirs[primary]:
+            return f"The arms score {primary} in different {what}. Score both in the same way."
     for name in {**a.served, **b.served}:
         models = sorted({*a.served.get(name, ()), *b.served.get(name, ())})
         if len(models) > 1:
@@ -26,6 +40,13 @@ def not_comparable(a: Results, b: Results) -> str:
                 "Run `realgain redraw` to measure the baseline again."
             )
     return ""
+
+
+def reworded(a: Results, b: Results) -> list[str]:
+    """A new prompt template rewords every question, so this alone is only a note."""
+    if other_texts(a.asked, b.asked)[0] <= MOST:
+        return []
+    return ["Most ids have another question's text in the other arm. Check that they pair."]
 
 
 def too_many_lost(name: str, metric: MetricComparison, pairing: Pairing) -> str:

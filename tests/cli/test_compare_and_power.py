@@ -86,3 +86,34 @@ def test_power_reads_the_last_run_by_default(tmp_path):
     )
     assert default["detectable_gain"] == named["detectable_gain"] == pytest.approx(0.078, abs=0.003)
     assert "200 questions" in run("power --gain 0.05").stdout
+
+
+def test_two_inspect_logs_give_a_verdict_and_a_report_in_one_command(tmp_path):
+    for name, scores in zip("ab", flips(30, 4, 166), strict=True):
+        samples = [
+            {"id": n, "input": f"Why {n}?", "target": "So."}
+            | {"scores": {"hallucination": {"value": "IC"[score]}, "f1": {"value": 0.5}}}
+            for n, score in enumerate(scores)
+        ]
+        log = {"eval": {"model": name}, "status": "success", "samples": samples}
+        (tmp_path / f"{name}.json").write_text(json.dumps(log), encoding="utf-8")
+    assert run("compare a.json b.json --report out.html").stdout.startswith("IMPROVED")
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "IMPROVED" in page
+    assert "Why 7?" in page
+
+
+@pytest.mark.parametrize("flag", ["", "--include-private"])
+def test_a_report_has_contexts_and_private_text_only_when_asked(tmp_path, flag):
+    rows = "id,ok,question,contexts,private\n1,1,SECRET,['HIDDEN'],x\n2,0,Open?,['A passage'],\n"
+    (tmp_path / "a.csv").write_text(rows, encoding="utf-8")
+    result = run(f"compare a.csv a.csv --json --gate --report out.html {flag}")
+    assert (result.exit_code, json.loads(result.stdout)["primary"]) == (1, "ok")
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert '"A passage"' in page
+    assert ("SECRET" in page, "HIDDEN" in page) == (bool(flag), bool(flag))
+
+
+def test_a_report_cannot_overwrite_results():
+    with pytest.raises(realgain.RealgainError, match=r"end the name in \.html"):
+        run("compare a.csv b.csv --report b.csv")

@@ -68,7 +68,7 @@ def report_on(tmp_path):
             file.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
         path = tmp_path / "report.html"
         comparison = realgain.compare(*files.values(), **keys)
-        rows = {name: read_rows(file).rows for name, file in files.items()}
+        rows = {name: read_rows(file).trials() for name, file in files.items()}
         write_report(path, comparison, rows, include_private=include_private, title=title)
         return path
 

@@ -4,6 +4,7 @@ import pandas as pd
 from markdown_it import MarkdownIt
 
 import realgain
+from realgain.report import table
 from realgain.report.markdown import summary
 from realgain.report.writing import write_report
 from realgain.verdict.readers.rows import read_rows
@@ -50,7 +51,7 @@ def test_no_question_answer_or_error_is_quoted_even_from_a_file_without_ids(tmp_
     )
     a, b = a.assign(answer="SECRET"), b.assign(answer="SECRET")
     comparison = realgain.compare(a, b).model_copy(update={"notes": ["First error, on 1: SECRET"]})
-    rows = {"baseline": read_rows(a).rows, "candidate": read_rows(b).rows}
+    rows = {"baseline": read_rows(a).trials(), "candidate": read_rows(b).trials()}
     write_report(tmp_path / "summary.md", comparison, rows, include_private=True)
     text = (tmp_path / "summary.md").read_text(encoding="utf-8")
     assert "Worse: question 8, question 9, question 10" in text
@@ -70,3 +71,7 @@ def test_a_huge_comparison_fits_a_comment_and_keeps_the_check_that_failed():
     text = summary(comparison.model_copy(update={"notes": [long] * 100}), long)
     assert len(text) < 65_536 / 2
     assert "- ✗ risk slice type" in text
+
+
+def test_the_experiment_table_shares_the_summarys_escapes():
+    assert not re.search(r"@\w|#\d|www\.|://|<b>", rendered(table.escaped(HOSTILE)))

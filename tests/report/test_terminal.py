@@ -1,6 +1,8 @@
 import numpy as np
 
 from realgain.report.terminal import show
+from realgain.verdict.comparing import compare_results
+from realgain.verdict.rule import Rule
 from tests.verdict.arms import arm, flips, on_flips, verdict_of
 
 
@@ -35,6 +37,27 @@ def test_users_text_is_neither_markup_nor_an_escape_sequence(capsys):
     printed = capsys.readouterr().out
     assert printed.count("[/bold] :smile:") == 3
     assert "\x1b" not in printed
+
+
+def test_nothing_spent_and_one_sitting_take_no_room(capsys):
+    spent = {"cost_usd": [0] * 60, "latency_s": [1] * 60, "about": {"measured": (0, 30)}}
+    a, b = (arm(scores, **spent) for scores in flips(7, 3, 50))
+    show(compare_results(a, b, Rule(), interleaved=True))
+    printed = capsys.readouterr().out
+    assert "latency_s" in printed
+    assert "cost_usd" not in printed
+    assert "UTC" not in printed
+
+
+def test_a_notebook_shows_the_claim_with_users_text_as_text():
+    hostile = "<img src=x>"
+    ids = [f"{hostile}{row}" for row in range(60)]
+    a, b = (arm(scores, ids=ids, **{hostile: scores}) for scores in flips(7, 3, 50))
+    page = verdict_of(a, b)._repr_html_()
+    assert "<h4>NOISE, no difference shown</h4>" in page
+    assert "+6.7 pp = 4 of 60 questions" in page
+    assert "<td>&lt;img src=x&gt;</td>" in page
+    assert "<img" not in page
 
 
 def test_hundreds_of_slices_still_fit_one_screen(capsys):

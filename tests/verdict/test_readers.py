@@ -173,7 +173,7 @@ def test_a_dataframe_may_have_its_ids_in_the_index():
 def test_rows_carry_the_texts_under_our_names(tmp_path):
     path = saved(tmp_path, "id,user_input,ground_truth,response,f1\na,Why?,So,Thus,\nb,A,B,C,1\n")
     texts = {"question": "Why?", "reference": "So", "answer": "Thus", "explanations": {}}
-    assert read_rows(path).rows[0] == {"id": "a", "repeat": 1, "f1": None} | texts
+    assert read_rows(path).trials()[0] == {"id": "a", "repeat": 1, "f1": None} | texts
 
 
 def test_reading_a_file_does_not_import_pandas(tmp_path):

@@ -37,7 +37,7 @@ def test_inspect_errors_and_samples_never_run_are_lost(tmp_path):
         assert_array_equal(results.scores["answer_score"][:, 0], [1, 0.5, NAN, NAN])
         assert results.lost["answer_score"].sum() == 2
         assert 'status "error"' in results.notes[0]
-        assert read_rows(path).rows[0]["explanations"] == {"answer_score": "Same city"}
+        assert read_rows(path).trials()[0]["explanations"] == {"answer_score": "Same city"}
 
 
 def test_a_cut_off_inspect_log_is_named(tmp_path):
@@ -59,7 +59,7 @@ def test_promptfoo_failed_assertions_are_scores_and_failed_calls_are_lost(tmp_pa
     assert_array_equal(results.scores["success"][:, 0], [1, 0, 0, NAN, NAN])
 
 
-def test_deepeval_judge_errors_are_lost_and_a_reversed_metric_is_said(tmp_path):
+def test_deepeval_judge_errors_are_lost_and_a_reversed_metric_is_turned(tmp_path):
     bias = {"name": "Bias", "threshold": 0.5}
     cases = [
         {"input": "A?", "success": True, "metricsData": [bias | {"score": 0.1, "success": True}]},
@@ -67,7 +67,7 @@ def test_deepeval_judge_errors_are_lost_and_a_reversed_metric_is_said(tmp_path):
     ]
     results = read_results(saved(tmp_path, {"testCases": cases}))
     assert_array_equal(np.hstack(list(results.scores.values())), [[0.1, 1], [NAN, NAN]])
-    assert '"Bias" when it is low' in results.notes[0]
+    assert results.lower_is_better == {"Bias": True}
 
 
 def test_lm_eval_filters_are_metrics_not_more_questions(tmp_path):

@@ -73,9 +73,10 @@ def scores_of(table: Table, name: str, failed: Flags) -> Floats | None:
             cells = [None if cell is ABSENT else cell for cell in cells]
         scores: Floats | None = np.array(cells, dtype=np.float64)
     else:
-        scores = _plain_numbers(cells)
+        grouped = _points_group_thousands(table, cells)
+        scores = None if grouped else _plain_numbers(cells)
         if scores is None:
-            scores = _written_numbers(table, name, failed)
+            scores = _written_numbers(table, name, failed, "," if grouped else None)
     if scores is not None and (infinite := np.flatnonzero(np.isinf(scores) & ~failed)).size:
         raise RealgainError(
             f"{table.where(int(infinite[0]))}: {table.spelling[name]} is infinite. "
@@ -84,19 +85,28 @@ def scores_of(table: Table, name: str, failed: Flags) -> Floats | None:
     return scores
 
 
+def _points_group_thousands(table: Table, cells: Sequence[Any]) -> bool:
+    """Whether 1.200 is 1200: its own column does not tell, and the others have decimal commas."""
+    if not any(isinstance(cell, str) and "." in cell for cell in cells[:SAMPLE]):
+        return False
+    opening = (cell for column in table.columns.values() for cell in column[:SAMPLE])
+    numbers = (cell for cell in opening if parse_number(cell, ",") is not None)
+    return decimal_mark(cells[:SAMPLE]) is None and decimal_mark(numbers) == ","
+
+
 def _plain_numbers(cells: Sequence[Any]) -> Floats | None:
     with suppress(ValueError, TypeError):
         return np.array([cell if cell != "" else "nan" for cell in cells], dtype=np.float64)
     return None
 
 
-def _written_numbers(table: Table, name: str, failed: Flags) -> Floats | None:
+def _written_numbers(table: Table, name: str, failed: Flags, decimal: str | None) -> Floats | None:
     cells = table.columns[name]
     opening = [cell for cell in cells[:SAMPLE] if not is_blank(cell)]
     if len(opening) > SAMPLE / 2 and not any(_looks_like_score(cell) for cell in opening):
         return None
     distinct = dict.fromkeys(cells)
-    decimal = decimal_mark(distinct) or (table.decimal if _has_comma(distinct) else None)
+    decimal = decimal_mark(distinct) or decimal or (table.decimal if _has_comma(distinct) else None)
     values = {cell: _score(cell, decimal) for cell in distinct}
     if any(value not in (0, 1) for value in values.values() if value and not math.isnan(value)):
         # Among ratings, "Failed" is a trial that failed, not a score of 0.

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from realgain.errors import RealgainError
+from realgain.formats import check_format
 from realgain.tables.files import SUFFIXES, read_json
 from realgain.verdict.results import Stop
 
-FORMAT = 1
 RESULTS = "results.jsonl"
 CONFIG = "config.json"
 
@@ -48,11 +48,8 @@ def config_beside(file: Path) -> dict[str, Any] | None:
     config = read_json(path).value
     if not isinstance(config, dict) or not config.keys() & {"format", "dataset_sha"}:
         return None
-    if isinstance(written := config.get("format"), int) and written > FORMAT:
-        raise RealgainError(
-            f"{path}: written in format {written}, and this version reads up to {FORMAT}. "
-            "Upgrade realgain."
-        )
+    if isinstance(written := config.get("format"), int):
+        check_format(written, path)
     return config
 
 
@@ -73,12 +70,17 @@ def merge_configs(source: str, configs: list[dict[str, Any]]) -> dict[str, Any]:
         return {
             "dataset_sha": next(iter(shas), None),
             "served": {asked: sorted(models) for asked, models in served.items()},
+            "scales": {
+                name: (float(low), float(high))
+                for config in configs
+                for name, (low, high) in (config.get("scales") or {}).items()
+            },
             "measured": (min(times), max(times)) if times else None,
             "stop": next(
                 (Stop(**config["stop"]) for config in configs if config.get("stop")), None
             ),
         }
-    except (TypeError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError) as error:
         raise RealgainError(
             f"{source}: a {CONFIG} is not as realgain wrote it ({error}). Restore it or run again."
         ) from None

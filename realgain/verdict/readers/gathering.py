@@ -1,18 +1,22 @@
 """One arm's rows, gathered into arrays of questions × repeats."""
 
 from collections.abc import Collection, Sequence
+from heapq import nsmallest
+from itertools import count
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
 from realgain.errors import RealgainError
-from realgain.tables import cell_text, fold_header, is_blank
+from realgain.tables import cell_text, is_blank
 from realgain.tables.files import collector_paused
+from realgain.verdict.direction import lower_is_better
 from realgain.verdict.readers.columns import SAMPLE, Codes, labels_of
 from realgain.verdict.readers.folders import merge_configs
 from realgain.verdict.readers.rows import Rows, Source, read_rows
 from realgain.verdict.readers.run import FIELDS, Run
-from realgain.verdict.results import Results
+from realgain.verdict.results import MOST, Asked, Results, other_texts
 
 MAX_TRIALS = 20_000_000
 # A column with a longer cell is free text, and no slice.
@@ -27,13 +31,13 @@ class _Placed(NamedTuple):
     repeats: Codes
 
 
-def read_results(source: Source, *, keep: Collection[str] = ()) -> Results:
+def read_results(source: "Source | Rows", *, keep: Collection[str] = ()) -> Results:
     """Read one arm. `keep` names columns that are fields, not scores; only `cluster` may lack."""
     with collector_paused():
-        return _gather(read_rows(source, keep=keep), keep)
+        return _gather(source if isinstance(source, Rows) else read_rows(source, keep=keep))
 
 
-def _gather(rows: Rows, keep: Collection[str]) -> Results:
+def _gather(rows: Rows) -> Results:
     ids, placed, repeats = _place(rows)
     missing = np.ones((len(ids), repeats), dtype=bool)
     for run, questions, columns in placed:
@@ -52,8 +56,46 @@ def _gather(rows: Rows, keep: Collection[str]) -> Results:
             scores[spelled][questions, columns] = run.scores.get(name, np.nan)
             lost[spelled][questions, columns] = run.lost.get(name, not run.own)
     recorded = merge_configs(rows.source, rows.configs)
-    fields = _fields(rows, ids, placed, keep, stopped=bool(recorded["stop"]))
-    return Results(rows.source, ids, scores, lost, fields, notes=rows.notes, **recorded)
+    return Results(
+        rows.source,
+        ids,
+        scores,
+        lost,
+        _fields(rows, ids, placed, stopped=bool(recorded["stop"])),
+        lower_is_better=_directions(rows),
+        headline=rows.metrics.get(rows.headline or ""),
+        asked={} if recorded["dataset_sha"] else _asked(rows.runs[0]),
+        notes=rows.notes,
+        **recorded,
+    )
+
+
+def _directions(rows: Rows) -> dict[str, bool]:
+    """What the tool says, or else the name. realgain's own criteria pass when they are high."""
+    directions = {}
+    for name, spelled in rows.metrics.items():
+        run = next(run for run in rows.runs if name in run.scores)
+        lower = rows.lower_is_better.get(name)
+        if lower is None and not run.own:
+            lower = lower_is_better(name, run.table.columns[name][:SAMPLE])
+        if lower is not None:
+            directions[spelled] = lower
+    return directions
+
+
+def _asked(run: Run) -> Asked:
+    if "question" not in run.texts:
+        return {}
+
+    def checksum(role: str, row: int) -> int:
+        text = cell_text(run.texts[role][row]) if role in run.texts else ""
+        return crc32(" ".join(text.split()).encode("utf-8", "replace"))
+
+    row_of = dict(zip(map(run.ids.names.__getitem__, run.ids.codes.tolist()), count()))
+    return {
+        name: (checksum("question", row_of[name]), checksum("reference", row_of[name]))
+        for name in nsmallest(SAMPLE, row_of)
+    }
 
 
 def _place(rows: Rows) -> tuple[list[str], list[_Placed], int]:
@@ -76,13 +118,8 @@ def _place(rows: Rows) -> tuple[list[str], list[_Placed], int]:
 
 def _require_same_questions(first: _Placed, other: _Placed) -> None:
     """Files of other tasks, or other parts of one task, must not pass for repeats."""
-    shared, ours, theirs = np.intersect1d(first.questions, other.questions, return_indices=True)
-    differing = 0
-    if "question" in first.run.texts and "question" in other.run.texts:
-        a, b = first.run.texts["question"], other.run.texts["question"]
-        pairs = zip(ours[:SAMPLE].tolist(), theirs[:SAMPLE].tolist(), strict=True)
-        differing = sum(cell_text(a[i]) != cell_text(b[j]) for i, j in pairs)
-    if not len(shared) or differing > min(len(shared), SAMPLE) / 2:
+    shared = np.isin(other.questions, first.questions).any()
+    if not shared or other_texts(_asked(first.run), _asked(other.run))[0] > MOST:
         raise RealgainError(
             f"{first.run.table.source} and {other.run.table.source} hold different questions, so "
             "they are not repeats of one run. Pass one of them, or join them under distinct ids."
@@ -90,9 +127,9 @@ def _require_same_questions(first: _Placed, other: _Placed) -> None:
 
 
 def _fields(
-    rows: Rows, ids: list[str], placed: list[_Placed], keep: Collection[str], stopped: bool
+    rows: Rows, ids: list[str], placed: list[_Placed], stopped: bool
 ) -> dict[str, list[str | None]]:
-    kept = {fold_header(name): name for name in keep}
+    kept = rows.keep
     found = dict.fromkeys(name for run in rows.runs for name in run.fields)
     for name, given in kept.items():
         if name not in found and name != "cluster" and not stopped:

@@ -1,14 +1,15 @@
 """From whatever the user passes to one arm's rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import compress, zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from realgain.errors import RealgainError
-from realgain.tables import ABSENT, Table, cell_text, fold_header, read_table
+from realgain.tables import ABSENT, Table, cell_text, fold_header, parse_list, read_table
 from realgain.tables.files import (
     JSON_SUFFIXES,
     WORKBOOK_SUFFIXES,
@@ -19,23 +20,31 @@ from realgain.tables.files import (
     split_choice,
 )
 from realgain.tables.grids import NoSuchSheet
+from realgain.tables.names import USUAL_NAMES
+from realgain.verdict.names import Spelling
 from realgain.verdict.readers.folders import config_beside, files_in
-from realgain.verdict.readers.run import HEADERS, Run, is_own, read_run, require_scores
-from realgain.verdict.readers.samples import read_tool_file
-from realgain.verdict.readers.trials import choose_arm, one_arm, without_summary
+from realgain.verdict.readers.run import FIELDS, HEADERS, Run, is_own, read_run, require_scores
+from realgain.verdict.readers.samples import column_of, read_tool_file
+from realgain.verdict.readers.trials import choose_arm, first_column, one_arm, without_summary
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Source: TypeAlias = "str | PathLike[str] | Sequence[str | PathLike[str]] | DataFrame"
+Row = dict[str, Any]
 
 
 @dataclass
 class Rows:
     source: str
+    # The columns that are fields even if they hold numbers: the name as given, by the folded one.
+    keep: dict[str, str]
     runs: list[Run] = field(default_factory=list)
     configs: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # What another tool says of its scores, by folded name.
+    headline: str | None = None
+    lower_is_better: dict[str, bool] = field(default_factory=dict)
 
     @cached_property
     def metrics(self) -> dict[str, str]:
@@ -46,40 +55,42 @@ class Rows:
                 metrics.setdefault(name, run.table.spelling[name])
         return metrics
 
-    @cached_property
-    def rows(self) -> list[dict[str, Any]]:
+    def trials(self, spelled_as: Iterable[str] = ()) -> list[Row]:
         """A flat row for each trial, whatever the format.
 
         It has `id`, `repeat` (from 1), `explanations` and the metrics (None if lost, absent if
-        not due), and `cluster`, `question`, `reference`, `answer` and `error` where the file does.
+        not due), and the slices, texts, `contexts`, `error` and `private` where the file does.
         """
-        rows: list[dict[str, Any]] = []
+        spell = cache(Spelling([*spelled_as, *self.metrics.values()]).of)
+        rows: list[Row] = []
         first_repeat = 1
         for run in self.runs:
-            rows += self._flat(run, first_repeat)
+            rows += self._flat(run, first_repeat, spell)
             first_repeat += len(run.repeats.names)
         return rows
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(self.rows)
-
-    def _flat(self, run: Run, first_repeat: int) -> list[dict[str, Any]]:
-        rows: list[dict[str, Any]] = [
-            {"id": run.ids.names[code], "repeat": first_repeat + repeat, "explanations": {}}
+    def _flat(self, run: Run, first_repeat: int, spell: Callable[[str], str]) -> list[Row]:
+        rows: list[Row] = [
+            {"id": run.ids.names[code], "repeat": first_repeat + repeat}
             for code, repeat in zip(run.ids.codes.tolist(), run.repeats.codes.tolist(), strict=True)
         ]
-        named = {n: run.fields[n] for n in ("cluster", "type", "category") if n in run.fields}
-        for name, cells in (named | run.texts).items():
+        slices = {n: run.fields[n] for n in (*FIELDS[:3], *self.keep) if n in run.fields}
+        for name, cells in (slices | run.texts).items():
             for row, cell in zip(rows, cells, strict=True):
                 row[name] = cell_text(cell) or None
-        for name in ("explanations", "pages", "private"):
-            for row, cell in zip(rows, run.table.columns.get(name, ()), strict=False):
-                if isinstance(cell, dict) or (run.own and cell not in (None, ABSENT)):
-                    row[name] = cell
+        for row, why in zip_longest(rows, run.table.columns.get("explanations", ())):
+            reasons = why.items() if isinstance(why, dict) else ()
+            row["explanations"] = {spell(name): reason for name, reason in reasons}
+        key, names = ("pages", ["pages"]) if run.own else ("contexts", USUAL_NAMES["contexts"])
+        if found := first_column(run.table, names):
+            for row, cell in zip(rows, run.table.columns[found], strict=True):
+                row[key] = parse_list(cell, separator=r"\Z")
+        for row in compress(rows, run.private):
+            row["private"] = True
         for name, scores in run.scores.items():
             for row, score, lost in zip(rows, scores.tolist(), run.lost[name], strict=True):
                 if lost or score == score:  # NaN is unequal to itself
-                    row[self.metrics[name]] = None if lost else score
+                    row[spell(name)] = None if lost else score
         return rows
 
 
@@ -88,14 +99,14 @@ def read_rows(source: Source, *, keep: Collection[str] = ()) -> Rows:
 
     `file#2` or `file#name` picks one of a file's arms, or one of a workbook's sheets.
     """
-    kept = {fold_header(name) for name in keep}
+    kept = {fold_header(name): name for name in keep}
     with collector_paused():
         if isinstance(source, str | PathLike):
             rows = _read_paths(str(source), [source], kept)
         elif isinstance(source, Sequence) and all(isinstance(p, str | PathLike) for p in source):
             rows = _read_paths(", ".join(map(str, source)) or "The list of files", source, kept)
         else:
-            rows = Rows("DataFrame")
+            rows = Rows("DataFrame", kept)
             if len(table := _frame_table(source)):
                 rows.runs.append(read_run(one_arm(table, None), is_own(table), kept, rows.notes))
     if not rows.runs:
@@ -105,15 +116,15 @@ def read_rows(source: Source, *, keep: Collection[str] = ()) -> Rows:
     return rows
 
 
-def _read_paths(source: str, paths: Sequence[str | PathLike[str]], keep: set[str]) -> Rows:
-    rows = Rows(source)
+def _read_paths(source: str, paths: Sequence[str | PathLike[str]], keep: dict[str, str]) -> Rows:
+    rows = Rows(source, keep)
     files = [f for p in map(Path, paths) for f in (files_in(p, rows.notes) if p.is_dir() else [p])]
     if len({file.resolve() for file in files}) < len(files):
         raise RealgainError(f"{source}: names one file twice. Pass each run once.")
     for file in files:
         if config := config_beside(file):
             rows.configs.append(config)
-        table = _file_table(file, rows.notes)
+        table = _file_table(file, rows)
         if len(table):
             rows.runs.append(read_run(table, bool(config) or is_own(table), keep, rows.notes))
         elif not config:
@@ -121,14 +132,17 @@ def _read_paths(source: str, paths: Sequence[str | PathLike[str]], keep: set[str
     return rows
 
 
-def _file_table(path: Path, notes: list[str]) -> Table:
+def _file_table(path: Path, rows: Rows) -> Table:
     file, choice = split_choice(path)
     check_file(file)
     suffix = file.suffix.lower()
     document = read_json(file) if suffix in JSON_SUFFIXES else None
     if (arms := read_tool_file(file, document.value if document else None)) is not None:
         arm = arms[choose_arm(str(file), [arm.name for arm in arms], choice)]
-        notes += arm.notes
+        rows.notes += arm.notes
+        rows.headline = arm.headline and fold_header(column_of(arm.headline))
+        for name, lower in arm.lower_is_better.items():
+            rows.lower_is_better[fold_header(column_of(name))] = lower
         return Table.of_records(str(path), [sample.record() for sample in arm.samples])
     if document:
         table = json_table(str(file), document, HEADERS)
@@ -138,7 +152,7 @@ def _file_table(path: Path, notes: list[str]) -> Table:
         table = read_table(file, headers=HEADERS)
     if not len(table) or is_own(table):
         return table
-    return one_arm(table if document else without_summary(table, notes), choice)
+    return one_arm(table if document else without_summary(table, rows.notes), choice)
 
 
 def _sheet_table(path: Path, file: Path, choice: str | None) -> tuple[Table, str | None]:

@@ -16,25 +16,19 @@ from realgain.verdict.readers.trials import REPEAT_NAMES, first_column, identify
 TEXTS = {
     "question": (*USUAL_NAMES["question"], "prompt"),
     "reference": USUAL_NAMES["reference"],
-    "answer": (
-        "answer",
-        "response",
-        "output",
-        "actual_output",
-        "completion",
-        "prediction",
-        "ответ",
-    ),
+    "answer": USUAL_NAMES["answer"],
 }
 ERROR_NAMES = ("error", "error_message", "exception", "ошибка")
 FIELDS = ("cluster", "type", "category", "split")
 HEADERS = (*USUAL_NAMES["id"], *TEXTS["question"], *FIELDS, "repeat", "answer", "score")
 
 _BOOKKEEPING = {"index", "idx", "unnamed:_0", "timestamp", "date", "created", "created_at"}
-_NEVER_SCORES = {*USUAL_NAMES["id"], *TEXTS["question"], *REPEAT_NAMES, *FIELDS, *_BOOKKEEPING}
+_NEVER_SCORES = {*USUAL_NAMES["id"], *TEXTS["question"], *REPEAT_NAMES, *_BOOKKEEPING}
 # Every other column of realgain's own rows is a metric, whatever the user has named it.
 _OWN_COLUMNS = {"id", "repeat", *FIELDS[:3], *TEXTS, "error", "private", "fields", "explanations"}
 _WITH_UNIT = re.compile(r"-?\d[\d.,]* ?([^\W\d_]{1,7}\.?|/ ?\d+)")
+_FRACTION = re.compile(r"-?\d*\.\d+")
+_NO = {"0", "false", "no", "n", "нет", "ложь", "{}", "[]"}
 _FAILED_STATUS = {"error", "errored", "exception", "timeout"}
 
 
@@ -45,6 +39,7 @@ class Run:
     repeats: Labels
     # Written by realgain, where a missing key or row was never due.
     own: bool
+    private: Flags
     # By folded name, like the table's columns.
     scores: dict[str, Floats] = field(default_factory=dict)
     lost: dict[str, Flags] = field(default_factory=dict)
@@ -58,7 +53,11 @@ def is_own(table: Table) -> bool:
 
 def read_run(table: Table, own: bool, keep: Collection[str], notes: list[str]) -> Run:
     """`keep` holds the folded names of columns that are fields even if they are numbers."""
-    run = Run(table, *identify(table, notes), own)
+    fields = _nested_fields(table)
+    marks = USUAL_NAMES["private"][:1] if own else USUAL_NAMES["private"]
+    marked = [_marked(labels_of(c[n])) for c in (table.columns, fields) for n in marks if n in c]
+    private = np.any([np.zeros(len(table), dtype=bool), *marked], axis=0)
+    run = Run(table, *identify(table, notes), own, private, fields=fields)
     used = set()
     for role, names in TEXTS.items():
         if name := first_column(table, names[:1] if own else names):
@@ -70,7 +69,6 @@ def read_run(table: Table, own: bool, keep: Collection[str], notes: list[str]) -
         pairs = zip(table.columns[name], failed.tolist(), strict=True)
         run.texts["error"] = [cell if is_error else None for cell, is_error in pairs]
         used.add(name)
-    run.fields = _nested_fields(table)
     for name, cells in table.columns.items():
         if name in keep or name in FIELDS:
             run.fields[name] = cells
@@ -78,7 +76,7 @@ def read_run(table: Table, own: bool, keep: Collection[str], notes: list[str]) -
             _add_own_metric(run, name, failed)
         elif name in used:
             _add_predictions(run, name, failed)
-        elif name not in _NEVER_SCORES:
+        elif name not in _NEVER_SCORES and name not in marks:
             _add_column(run, name, failed, notes)
     return run
 
@@ -86,10 +84,10 @@ def read_run(table: Table, own: bool, keep: Collection[str], notes: list[str]) -
 def _errors(table: Table, own: bool) -> tuple[str, Flags] | None:
     """The column that says which trials failed, and those trials."""
     if name := first_column(table, ERROR_NAMES[:1] if own else ERROR_NAMES):
-        names, codes = labels_of(table.columns[name])
+        found = labels_of(table.columns[name])
         # Fractions are the size of an error, and that is a score.
-        if not any("." in text and text.replace(".", "").lstrip("-").isdigit() for text in names):
-            return name, np.array([_is_error(text) for text in names])[codes]
+        if not any(_FRACTION.fullmatch(text) for text in found.names):
+            return name, _marked(found)
     if "status" in table.columns and not own:
         names, codes = labels_of(table.columns["status"])
         failed = np.array([text.casefold() in _FAILED_STATUS for text in names])[codes]
@@ -98,16 +96,10 @@ def _errors(table: Table, own: bool) -> tuple[str, Flags] | None:
     return None
 
 
-def _is_error(text: str) -> bool:
-    return not is_blank(text) and text.casefold() not in (
-        "0",
-        "false",
-        "no",
-        "нет",
-        "ложь",
-        "{}",
-        "[]",
-    )
+def _marked(column: Labels) -> Flags:
+    """The rows that hold anything but a blank or a no."""
+    marks = [not is_blank(text) and text.casefold() not in _NO for text in column.names]
+    return np.array(marks, dtype=bool)[column.codes]
 
 
 def _nested_fields(table: Table) -> dict[str, Sequence[Any]]:

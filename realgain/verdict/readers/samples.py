@@ -10,8 +10,6 @@ from realgain.errors import RealgainError
 from realgain.tables import fold_header
 from realgain.verdict.readers import tools
 
-_TAKEN = {"id", "repeat", "question", "reference", "answer", "error", "explanations", "fields"}
-
 
 @dataclass
 class Sample:
@@ -23,12 +21,13 @@ class Sample:
     question: Any = None
     reference: Any = None
     answer: Any = None
+    contexts: Any = None
     error: Any = None
     explanations: dict[str, Any] = field(default_factory=dict)
     fields: dict[str, Any] = field(default_factory=dict)
 
     def record(self) -> dict[str, Any]:
-        names = {n: f"{n}_score" if fold_header(n) in _TAKEN else n for n in self.scores}
+        names = {name: column_of(name) for name in self.scores}
         record = {name: value for name, value in vars(self).items() if value is not None}
         record["explanations"] = {
             names.get(n, n): why for n, why in self.explanations.items() if why
@@ -37,11 +36,20 @@ class Sample:
         return record | {names[name]: score for name, score in self.scores.items()}
 
 
+def column_of(score: str) -> str:
+    """A score that is named like a part of a Sample needs another name."""
+    return f"{score}_score" if fold_header(score) in Sample.__annotations__ else score
+
+
 @dataclass
 class Arm:
+    """`headline` is the score that the tool leads with; `lower_is_better`, what it says of each."""
+
     name: str
     samples: list[Sample]
     notes: list[str] = field(default_factory=list)
+    headline: str | None = None
+    lower_is_better: dict[str, bool] = field(default_factory=dict)
 
 
 def read_tool_file(path: Path, document: Any) -> list[Arm] | None:

@@ -17,12 +17,14 @@ def read(path: Path, document: Any) -> list[Arm]:
     run = document.get("testRunData", document)
     cases = [*(run.get("testCases") or ()), *(run.get("conversationalTestCases") or ())]
     cases.sort(key=lambda case: case.get("order") or 0)
-    metrics = [metric for case in cases for metric in case.get("metricsData") or ()]
-    notes = [
-        f'{path}: DeepEval passes "{name}" when it is low. Name it under lower_is_better.'
-        for name in sorted({metric["name"] for metric in metrics if _passes_when_low(metric)})
-    ]
-    return [Arm(path.name, [_sample(case) for case in cases], notes)]
+    # A test run does not say which way a metric points, but its passes and fails show it.
+    passes_when_low = {
+        metric["name"]: metric["success"] == (metric["score"] < metric["threshold"])
+        for case in cases
+        for metric in case.get("metricsData") or ()
+        if _shows_direction(metric)
+    }
+    return [Arm(path.name, list(map(_sample, cases)), [], "success", passes_when_low)]
 
 
 def _sample(case: dict[str, Any]) -> Sample:
@@ -35,13 +37,12 @@ def _sample(case: dict[str, Any]) -> Sample:
         question=case.get("input") or case.get("scenario") or case["name"],
         reference=case.get("expectedOutput"),
         answer=case.get("actualOutput"),
+        contexts=case.get("retrievalContext"),
         explanations={m["name"]: m.get("error") or m.get("reason") for m in metrics},
         fields=case.get("additionalMetadata") or case.get("metadata") or {},
     )
 
 
-def _passes_when_low(metric: dict[str, Any]) -> bool:
-    score, threshold = metric.get("score"), metric.get("threshold")
-    if score is None or threshold is None or score == threshold or metric.get("error"):
-        return False
-    return bool(metric.get("success") == (score < threshold))
+def _shows_direction(metric: dict[str, Any]) -> bool:
+    score, threshold, passed = map(metric.get, ("score", "threshold", "success"))
+    return None not in (score, threshold, passed) and score != threshold and not metric.get("error")

@@ -38,7 +38,16 @@ def read(path: Path, document: Any) -> list[Arm]:
             Sample({}, n, samples[0].repeat, error="not run") for n in planned if n not in ran
         ]
     samples.sort(key=lambda sample: (len(str(sample.id)), str(sample.id)))
-    return [Arm(str(header["eval"].get("model")), samples, notes)]
+    scores = [(name, score) for sample in samples for name, score in sample.scores.items()]
+    # "Correct" is the better grade, whatever the scorer is named.
+    graded = {name: False for name, score in scores if score in tuple(_GRADES)}
+    for sample in samples:
+        sample.scores = {
+            name: _GRADES.get(score, score) if isinstance(score, str) else score
+            for name, score in sample.scores.items()
+        }
+    first = scores[0][0] if scores else None
+    return [Arm(str(header["eval"].get("model")), samples, notes, first, graded)]
 
 
 def _unpack(path: Path) -> tuple[dict[str, Any], list[Sample]]:
@@ -81,7 +90,7 @@ def _sample(entry: dict[str, Any]) -> Sample:
         value = score["value"]
         parts = {f"{scorer}.{k}": v for k, v in value.items()} if isinstance(value, dict) else None
         for name, part in (parts or {scorer: value}).items():
-            sample.scores[name] = _GRADES.get(part, part) if isinstance(part, str) else part
+            sample.scores[name] = part
             sample.explanations[name] = score.get("explanation")
     return sample
 

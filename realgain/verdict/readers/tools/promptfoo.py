@@ -32,7 +32,10 @@ def read(path: Path, document: Any) -> list[Arm]:
         )
         name = " · ".join(filter(None, parts))
         arms.setdefault((result.get("promptIdx", 0), name), []).append(_sample(result))
-    return [Arm(name, arms[place, name]) for place, name in sorted(arms)]
+    # An assertion scores 1 when it holds, even one that is named "toxicity" or "latency".
+    asserted = (name for result in _results(document) for name in result.get("namedScores") or ())
+    named = {name: False for name in asserted if name not in ("latency_s", "cost_usd")}
+    return [Arm(name, arms[place, name], [], "success", named) for place, name in sorted(arms)]
 
 
 def _results(document: Any) -> Any:
