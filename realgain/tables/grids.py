@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Grid = Sequence[Sequence[Any]]
 
 HEADER_WITHIN = 50
+_OPENING = 200_000
 
 
 class NoSuchSheet(RealgainError):
@@ -32,7 +33,7 @@ class _Header(NamedTuple):
 
 def read_delimited(source: str, text: str, headers: set[str], limit: int) -> Table:
     csv.field_size_limit(2**31 - 1)
-    opening = text[:200_000]
+    opening = text[:_OPENING]
 
     def fit(delimiter: str) -> tuple[int, int]:
         rows = csv.reader(io.StringIO(opening, newline=""), delimiter=delimiter)
@@ -68,15 +69,15 @@ def _plain_columns(text: str, delimiter: str, headers: set[str]) -> list[list[st
     """Cut a file with no quotes, title or odd rows straight into columns, which is far quicker."""
     if '"' in text or f"{delimiter} " in text:
         return None
-    lines = text.removesuffix("\n").split("\n")
-    width = lines[0].count(delimiter) + 1
-    opening = [line.split(delimiter) for line in lines[:HEADER_WITHIN]]
-    if _find_header(opening, headers).row or lines.count(lines[0]) > 1:
+    text = text.removesuffix("\n")
+    opening = [line.split(delimiter) for line in text[:_OPENING].split("\n")[:HEADER_WITHIN]]
+    width, breaks = len(opening[0]), text.count("\n")
+    # Each line break becomes a cell of its own, so in an even table they make one more column.
+    cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
+    *columns, ends = (cells[place :: width + 1] for place in range(width + 1))
+    even = len(cells) == breaks * (width + 1) + width and ends.count("\n") == breaks
+    if not even or _find_header(opening, headers).row or columns[0].count(cells[0]) > 1:
         return None
-    if {line.count(delimiter) for line in lines} != {width - 1}:
-        return None
-    cells = delimiter.join(lines).split(delimiter)
-    columns = [cells[place::width] for place in range(width)]
     return columns if all(map(str.strip, columns[0])) else None
 
 

@@ -1,8 +1,10 @@
 """A column of results as numbers or as labels. Each distinct cell is parsed once."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import count
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -37,20 +39,23 @@ class Labels(NamedTuple):
 
 
 def labels_of(cells: Sequence[Any], parse: Callable[[Any], str] = parse_id) -> Labels:
-    try:
-        distinct = dict.fromkeys(cells)
-    except TypeError:  # a list or an object in a cell
-        cells = list(map(cell_text, cells))
-        distinct = dict.fromkeys(cells)
+    distinct, codes = _distinct(cells)
     if parse is parse_id and _are_plain(distinct):
-        code_of = codes = dict(zip(distinct, range(len(distinct)), strict=True))
-    else:
-        code_of = {}
-        codes = {cell: code_of.setdefault(parse(cell), len(code_of)) for cell in distinct}
-    return Labels(list(code_of), np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)))
+        return Labels(distinct, codes)
+    names, merged = _distinct(list(map(parse, distinct)))
+    return Labels(names, merged[codes])
 
 
-def _are_plain(cells: dict[Any, None]) -> bool:
+def _distinct(cells: Sequence[Any]) -> tuple[list[Any], Codes]:
+    code_of: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+    except TypeError:  # a list or an object in a cell
+        return _distinct(list(map(cell_text, cells)))
+    return list(code_of), codes
+
+
+def _are_plain(cells: list[Any]) -> bool:
     """Whether parse_id would return each cell as it is."""
     if set(map(type, cells)) != {str}:
         return False
@@ -96,7 +101,8 @@ def _points_group_thousands(table: Table, cells: Sequence[Any]) -> bool:
 
 def _plain_numbers(cells: Sequence[Any]) -> Floats | None:
     with suppress(ValueError, TypeError):
-        return np.array([cell if cell != "" else "nan" for cell in cells], dtype=np.float64)
+        filled = ("nan" if cell == "" or cell is None else cell for cell in cells)
+        return np.fromiter(map(float, filled), np.float64, len(cells))
     return None
 
 
@@ -105,13 +111,13 @@ def _written_numbers(table: Table, name: str, failed: Flags, decimal: str | None
     opening = [cell for cell in cells[:SAMPLE] if not is_blank(cell)]
     if len(opening) > SAMPLE / 2 and not any(_looks_like_score(cell) for cell in opening):
         return None
-    distinct = dict.fromkeys(cells)
+    distinct, codes = _distinct(cells)
     decimal = decimal_mark(distinct) or decimal or (table.decimal if _has_comma(distinct) else None)
     values = {cell: _score(cell, decimal) for cell in distinct}
     if any(value not in (0, 1) for value in values.values() if value and not math.isnan(value)):
         # Among ratings, "Failed" is a trial that failed, not a score of 0.
         values |= {cell: None for cell in distinct if _is_word(cell)}
-    scores = np.array(list(map(values.__getitem__, cells)), dtype=np.float64)
+    scores = np.array(list(values.values()), dtype=np.float64)[codes]
     strays = {cell for cell, value in values.items() if value is None}
     if not strays:
         return scores
@@ -138,7 +144,7 @@ def _is_word(cell: Any) -> bool:
     return isinstance(cell, str) and parse_truth(cell) is not None and parse_number(cell) is None
 
 
-def _has_comma(cells: dict[Any, None]) -> bool:
+def _has_comma(cells: list[Any]) -> bool:
     return any(isinstance(cell, str) and "," in cell for cell in cells)
 
 

@@ -1,5 +1,6 @@
 """One arm's rows, gathered into arrays of questions × repeats."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from heapq import nsmallest
 from itertools import count
@@ -99,11 +100,11 @@ def _asked(run: Run) -> Asked:
 
 
 def _place(rows: Rows) -> tuple[list[str], list[_Placed], int]:
-    row_of: dict[str, int] = {}
+    row_of: defaultdict[str, int] = defaultdict(count().__next__)
     placed: list[_Placed] = []
     repeats = 0
     for run in rows.runs:
-        places = np.array([row_of.setdefault(name, len(row_of)) for name in run.ids.names])
+        places = np.fromiter(map(row_of.__getitem__, run.ids.names), np.intp)
         placed.append(_Placed(run, places[run.ids.codes], repeats + run.repeats.codes))
         repeats += len(run.repeats.names)
         if len(placed) > 1 and not run.own:
