@@ -23,6 +23,7 @@ class Reply:
     cached_tokens: int = 0
     # The output limit ended it, not the model.
     cut_off: bool = False
+    # A connection may give the server's own timing; otherwise the call is timed from outside.
     seconds: float = 0.0
     at: float = 0.0
     cost_usd: float | None = None

@@ -89,7 +89,7 @@ class Line:
                 reply = await connection.send(request, seed)
         except TimeoutError:
             raise DeadlineError(f"no reply within timeout_s={self.endpoint.timeout_s:g}") from None
-        reply.seconds = round(time.perf_counter() - started, 6)
+        reply.seconds = round(reply.seconds or time.perf_counter() - started, 6)
         reply.at = round(time.time(), 3)
         reply.cost_usd = self.endpoint.cost(reply)
         return reply

@@ -50,6 +50,7 @@ def test_run_records_the_digest_and_an_overlong_prompt_is_an_error(project, olla
     answered = [run[city] for run in (first, second) for city in ("Oslo", "Lima")]
     assert len({row["answer"] for row in answered}) == 4
     assert any(isinstance(row["correctness"], bool) for row in answered)
+    assert all(row["latency_s"] > 0 for row in answered)
     assert all("@" in row["calls"][0]["model"] and row["tokens"] > 10 for row in answered)
 
 

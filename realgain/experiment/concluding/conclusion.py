@@ -27,7 +27,7 @@ Record = dict[str, Any]
 
 _PEOPLE = "labels"
 # Arms count as measured together if they share this much of each repeat's time.
-_SHARED_TIME = 0.8
+_SHARED_TIME = 0.6
 
 
 def conclude(

@@ -165,6 +165,8 @@ class _Connection(ModelConnection[Ollama]):
             input_tokens=chat.get("prompt_eval_count"),
             output_tokens=chat.get("eval_count"),
             cut_off=chat.get("done_reason") == "length",
+            # Timed from outside, a call would include its wait behind our other calls.
+            seconds=(chat.get("prompt_eval_duration", 0) + chat.get("eval_duration", 0)) / 1e9,
         )
 
     async def embed(self, texts: list[str]) -> Reply:
