@@ -183,6 +183,7 @@ def _final(
         watched += [name for name, role in trial.roles.items() if role == "hard_stop"]
     problems = [
         validity.not_comparable(pairing.a, pairing.b, evidence.primary),
+        validity.other_units(evidence.primary, tables[evidence.primary]),
         *(validity.too_many_lost(name, evidence.metrics[name], pairing) for name in watched),
     ]
     if problem := next(filter(None, problems), ""):

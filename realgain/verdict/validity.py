@@ -3,7 +3,7 @@
 import numpy as np
 
 from realgain.verdict.comparison import Check, MetricComparison
-from realgain.verdict.pairing import Pairing
+from realgain.verdict.pairing import Paired, Pairing
 from realgain.verdict.results import MOST, Results, other_texts
 from realgain.verdict.rule import Rule
 from realgain.verdict.wording import count, some
@@ -38,6 +38,20 @@ def not_comparable(a: Results, b: Results, primary: str) -> str:
             return (
                 f"More than one model answered as {name}: {some(models)}. "
                 "Run `realgain redraw` to measure the baseline again."
+            )
+    return ""
+
+
+def other_units(name: str, scores: Paired) -> str:
+    """Catches 0.85 in one arm against 85, or a rating, in the other."""
+    if scores.scale.kind != "continuous" or scores.scale.lower_is_better:
+        return ""
+    for small, large in (scores.a, scores.b), (scores.b, scores.a):
+        in_unit_range = np.any(small < 1) and np.any(small > 0) and not np.any(np.abs(small) > 1)
+        if in_unit_range and np.sum(large > 1) > MOST * np.sum(large > 0):
+            return (
+                f"{name} is at most 1 in one arm and mostly above 1 in the other. Write both in "
+                f"the same units or, if they are, pass --scale {name}:LOW:HIGH."
             )
     return ""
 

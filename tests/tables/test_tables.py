@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from realgain.errors import RealgainError
 from realgain.tables import decimal_mark, parse_id, parse_number, read_table
 
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
+
 ROWS = [{"id": "a", "the_question": "Сколько?"}, {"id": "b", "the_question": "Why?"}]
 
 

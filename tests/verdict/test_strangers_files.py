@@ -124,6 +124,18 @@ def test_other_questions_under_the_same_ids_are_invalid():
     assert realgain.compare(a, reworded.assign(reference=list("aabb" * 25))).verdict == "invalid"
 
 
+def test_percentages_against_shares_are_invalid():
+    better, worse = reversed(frames("passed"))
+    in_percent = worse.assign(passed=worse.passed * 100)
+    assert realgain.compare(better, in_percent).verdict == "invalid"
+    assert realgain.compare(better, in_percent, scales={"passed": (0, 100)}).verdict == "improved"
+
+
+def test_a_guard_whose_every_score_is_missing_does_not_pass():
+    a, b = frames("correctness", faithfulness=1.0)
+    assert realgain.compare(a, b.assign(faithfulness=np.nan)).verdict == "invalid"
+
+
 def test_private_is_never_a_score_and_any_mark_but_a_no_sets_it():
     marks = ["x", "yes", 1, "HR only", "", None, "No", False, 0]
     frame = pd.DataFrame({"id": range(9), "passed": 1, "Private": marks})

@@ -12,6 +12,7 @@ from realgain.tables import ABSENT, Table, cell_text, is_blank, parse_truth
 from realgain.tables.names import USUAL_NAMES
 from realgain.verdict.readers.columns import Flags, Floats, Labels, absent, labels_of, scores_of
 from realgain.verdict.readers.trials import REPEAT_NAMES, first_column, identify
+from realgain.verdict.rule import DEFAULT_GUARDS
 
 TEXTS = {
     "question": (*USUAL_NAMES["question"], "prompt"),
@@ -135,7 +136,12 @@ def _add_column(run: Run, name: str, failed: Flags, notes: list[str]) -> None:
             )
         if not any(isinstance(cell, list | dict) for cell in cells[:100]):
             run.fields[name] = cells
-    elif not np.isnan(scores).all() or (failed.all() and ABSENT not in cells):
+    # A guard that is empty throughout was lost, and must not pass for one that nobody scores.
+    elif (
+        not np.isnan(scores).all()
+        or name in DEFAULT_GUARDS
+        or (failed.all() and ABSENT not in cells)
+    ):
         run.scores[name] = np.where(failed, np.nan, scores)
         run.lost[name] = np.isnan(run.scores[name])
     elif name not in ERROR_NAMES:
