@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from realgain.verdict.wording import count
+
 Figures = Mapping[str, Any]
 
 
@@ -133,5 +135,5 @@ def _share(measure: Figures) -> str:
     return f"{measure['value']:.0%} ({low:.0%} to {high:.0%})"
 
 
-def _answers(count: int) -> str:
-    return f"{count:,} answer{'' if count == 1 else 's'}"
+def _answers(number: int) -> str:
+    return count(number, "answer")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from realgain.experiment.running.judge_trials import VALUE
-from realgain.verdict.claim import metric_row, shown_metrics, slice_row
 from realgain.verdict.comparison import Comparison, Kind, MetricComparison, Range, Slice
+from realgain.verdict.table_rows import metric_row, shown_metrics, slice_row
 from realgain.verdict.wording import change, score
 
 _CENTRE, _HALF_WIDTH = 50, 46

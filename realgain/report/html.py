@@ -17,11 +17,9 @@ from realgain.report.audit import audit_lines, disagreement_lines
 from realgain.report.discretion import Rows
 from realgain.report.experiment import cost_line
 from realgain.verdict import wording
-from realgain.verdict.claim import HINTS, MARKS, claim
-from realgain.verdict.comparison import PASSING, Comparison
-from realgain.verdict.scale import SPENT
+from realgain.verdict.claim import HINTS, MARKS, TONES, claim
+from realgain.verdict.comparison import SPENT, Comparison
 
-_TONES = dict.fromkeys(PASSING, "good") | dict.fromkeys(("worse", "blocked", "invalid"), "bad")
 _DISAGREEMENTS = 100
 
 
@@ -61,7 +59,7 @@ def page(comparison: Comparison, rows: Rows, title: str, outcome: Outcome | None
         tries=read_tries(outcome.source)[::-1] if outcome else [],
         facts=provenance.facts(comparison, outcome),
         settings=provenance.settings(comparison, outcome),
-        tones=_TONES,
+        tones=TONES,
         marks=MARKS,
         hints=HINTS,
         version=__version__,

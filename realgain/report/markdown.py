@@ -7,8 +7,9 @@ from realgain.report.audit import audit_lines
 from realgain.report.charts import plotted
 from realgain.report.escaping import escaped
 from realgain.report.experiment import cost_line
-from realgain.verdict.claim import HINTS, MARKS, claim, metric_row, slice_row
+from realgain.verdict.claim import HINTS, MARKS, claim
 from realgain.verdict.comparison import Comparison
+from realgain.verdict.table_rows import METRIC_HEADER, metric_row, slice_row
 
 # These keep the longest summary far under the 65,536 characters of a comment.
 _LINES, _LINE_LENGTH = 10, 500
@@ -30,7 +31,7 @@ def summary(comparison: Comparison, title: str, record: Mapping[str, Any] | None
         _text(said.interval),
         _list([f"{MARKS[check.passed]} {check.text}" for check in failed_first]),
         *(f"> {_text(finding)}" for finding in said.findings),
-        _table(("metric", "baseline → candidate", "change", "95% interval", ""), metrics),
+        _table(METRIC_HEADER, metrics),
         _list([note for note in notes if note in comparison.notes]),
         _text(said.next_step),
         _folded(

@@ -10,8 +10,7 @@ from realgain.printable import printable
 from realgain.report.answers import Row
 from realgain.report.discretion import Rows
 from realgain.tables import cell_text, fold_header
-from realgain.verdict.comparison import Comparison, MetricComparison
-from realgain.verdict.scale import SPENT
+from realgain.verdict.comparison import SPENT, Comparison, MetricComparison
 from realgain.verdict.wording import score, some
 
 Arms = tuple[list[Row], list[Row]]

@@ -8,24 +8,19 @@ from rich.console import Console
 from rich.text import Text
 
 from realgain.printable import printable
-from realgain.verdict.claim import HINTS, Claim, claim, shown_metrics, slice_row
-from realgain.verdict.comparison import Comparison, Slice, Verdict
+from realgain.verdict.claim import HINTS, TONES, Claim, claim
+from realgain.verdict.comparison import Comparison, Slice
+from realgain.verdict.table_rows import shown_metrics, slice_row
 from realgain.verdict.wording import score
 
-_COLOURS: dict[Verdict, str] = {
-    "improved": "green",
-    "no_worse": "green",
-    "worse": "red",
-    "blocked": "red",
-    "invalid": "red",
-}
+_COLOURS = {"good": "green", "bad": "red", "open": "yellow"}
 _CHECK_COLOURS = {True: "green", False: "red", None: "yellow"}
 _SLICES_A_FIELD = 5
 
 
 def show(comparison: Comparison, title: str = "") -> None:
     said = claim(comparison, title)
-    say(said.headline, style=f"bold {_COLOURS.get(comparison.verdict, 'yellow')}")
+    say(said.headline, style=f"bold {_COLOURS[TONES.get(comparison.verdict, 'open')]}")
     say(said.score, style="bold")
     say(said.interval)
     _show_checks(said)

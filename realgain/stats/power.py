@@ -29,14 +29,14 @@ class Noise:
     repeats: float
 
 
-def textbook_questions(gain: float, variance: float, power: float = POWER) -> int:
+def textbook_questions(gain: float, variance: float) -> int:
     """Questions for a two-sided z-test at 5% on independent differences (Miller 2024).
 
     >>> textbook_questions(0.03, 1 / 9)
     969
     """
     z = NormalDist().inv_cdf
-    return math.ceil((z(0.975) + z(power)) ** 2 * variance / gain**2)
+    return math.ceil((z(0.975) + z(POWER)) ** 2 * variance / gain**2)
 
 
 def measure_noise(a: Floats, b: Floats, clusters: ArrayLike | None) -> Noise:

@@ -4,29 +4,21 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from realgain.verdict.comparison import (
-    Arm,
-    Check,
-    Comparison,
-    Kind,
-    MetricComparison,
-    Slice,
-    Verdict,
-)
-from realgain.verdict.scale import SPENT
+from realgain.verdict.comparison import PASSING, Arm, Check, Comparison, Verdict
+from realgain.verdict.table_rows import metric_row, shown_metrics
 from realgain.verdict.wording import (
     amount,
     change,
     change_range,
     count,
     p_value,
-    score,
     score_range,
     score_with_runs,
     some,
 )
 
 MARKS = {True: "✓", False: "✗", None: "?"}
+TONES = dict.fromkeys(PASSING, "good") | dict.fromkeys(("worse", "blocked", "invalid"), "bad")
 HINTS = "Slices are hints, not findings: among many, some move by chance."
 _HEADLINES: dict[Verdict, str] = {
     "invalid": "INVALID, no verdict",
@@ -101,46 +93,6 @@ def claim(comparison: Comparison, title: str = "") -> Claim:
         notes=[*_latency_note(comparison), *comparison.notes],
         next_step=_next_step(comparison),
     )
-
-
-def shown_metrics(comparison: Comparison) -> dict[str, MetricComparison]:
-    """All but an amount of which neither arm spent any."""
-    return {
-        name: metric
-        for name, metric in comparison.metrics.items()
-        if metric.role != "other" or metric.kind not in SPENT or metric.baseline or metric.candidate
-    }
-
-
-def metric_row(name: str, metric: MetricComparison) -> tuple[str, ...]:
-    """Name, both levels, the difference, its interval, and a remark."""
-    kind = metric.kind
-    levels = f"{score(metric.baseline, kind)} → {score(metric.candidate, kind)}"
-    remarks = ["lower is better"] if metric.lower_is_better and metric.ratio is None else []
-    if kind == "latency" and metric.candidate_arm.p95 is not None:
-        tails = (score(arm.p95, kind) for arm in (metric.baseline_arm, metric.candidate_arm))
-        remarks.append("p95 " + " → ".join(tails))
-    if metric.lost:
-        remarks.append(f"{metric.lost:,} lost")
-    if metric.ratio is None:
-        moved = change(metric.delta, kind), change_range(metric.interval, kind)
-    else:
-        ends = metric.ratio_interval
-        moved = f"×{metric.ratio:.2f}", f"×{ends[0]:.2f} … ×{ends[1]:.2f}" if ends else "n/a"
-    return name, levels, *moved, ", ".join(remarks)
-
-
-def slice_row(part: Slice, kind: Kind) -> tuple[str, ...]:
-    """Name, size, both levels with their intervals, and the difference."""
-    a, b = (
-        score(level, kind) + (f" [{score_range(ends, kind)}]" if ends else "")
-        for level, ends in (
-            (part.baseline, part.baseline_interval),
-            (part.candidate, part.candidate_interval),
-        )
-    )
-    name = f"{part.field}: {some([part.value])}"
-    return name, f"n={part.questions:,}", f"{a} → {b}", change(part.delta, kind)
 
 
 def _score_line(comparison: Comparison) -> str:

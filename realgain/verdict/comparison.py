@@ -10,8 +10,9 @@ Verdict = Literal[
     "invalid", "worse", "blocked", "stopped", "improved", "no_worse", "unproven", "trend", "noise"
 ]
 PASSING: tuple[Verdict, ...] = ("improved", "no_worse")
-# The last three are amounts spent, which are also given as ratios.
 Kind = Literal["pass_fail", "rating", "continuous", "latency", "cost", "tokens"]
+# Amounts spent are also given as ratios.
+SPENT: tuple[Kind, ...] = ("latency", "cost", "tokens")
 Role = Literal["primary", "guard", "hard_stop", "other"]
 Range = tuple[float, float]
 

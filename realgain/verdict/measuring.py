@@ -16,9 +16,9 @@ from realgain.stats.significance import (
     sign_test,
 )
 from realgain.stats.spread import run_spread
-from realgain.verdict.comparison import ArmScore, Kind, MetricComparison, Range, Role
+from realgain.verdict.comparison import SPENT, ArmScore, Kind, MetricComparison, Range, Role
 from realgain.verdict.pairing import Flags, Paired, Rows
-from realgain.verdict.scale import SPENT, Scale
+from realgain.verdict.scale import Scale
 from realgain.verdict.statistic import Pooled
 
 

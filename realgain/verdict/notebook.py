@@ -5,13 +5,12 @@ from html import escape
 
 from realgain.verdict.claim import claim
 from realgain.verdict.comparison import Comparison
-
-_HEADER = ("metric", "baseline → candidate", "change", "95% interval", "")
+from realgain.verdict.table_rows import METRIC_HEADER
 
 
 def as_html(comparison: Comparison) -> str:
     said = claim(comparison)
-    rows = [_each("th", _HEADER), *(_each("td", row) for row in said.metrics)]
+    rows = [_each("th", METRIC_HEADER), *(_each("td", row) for row in said.metrics)]
     parts = [
         _each("h4", [said.headline]),
         f'<p style="white-space: pre-wrap">{_each("b", [said.score])}\n{escape(said.interval)}</p>',

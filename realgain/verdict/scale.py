@@ -12,7 +12,7 @@ from realgain.verdict.comparison import Kind, Range
 from realgain.verdict.rule import DEFAULT_HARD_STOPS, Rule
 
 _TIME_UNIT = "s|ms|secs?|seconds|milliseconds"
-SPENT: dict[Kind, str] = {
+_SPENT_NAMES: dict[Kind, str] = {
     "latency": rf"(.*_)?(latency|duration|elapsed|ttft)(_?({_TIME_UNIT}))?"
     rf"|(response|total|elapsed|run)_?time(_?({_TIME_UNIT}))?|(.*_)?time_({_TIME_UNIT})",
     "cost": r"(.*_)?cost(_?(usd|eur|rub|cents))?",
@@ -85,7 +85,8 @@ def spent_kind(metric: str) -> Kind | None:
     ('latency', 'tokens', None)
     """
     words = re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", metric).casefold())
-    return next((kind for kind in SPENT if re.fullmatch(SPENT[kind], "_".join(words))), None)
+    name = "_".join(words)
+    return next((kind for kind, names in _SPENT_NAMES.items() if re.fullmatch(names, name)), None)
 
 
 def check_amounts(rule: Rule, metric: str, scale: Scale) -> None:
