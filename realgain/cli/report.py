@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from realgain.cli.entry import say
 
@@ -18,6 +18,7 @@ def report(
     include_private: Annotated[
         bool, Option("--include-private", help="Also show the text of private questions.")
     ] = False,
+    gate: Annotated[bool, Option("--gate", help="Exit 1 unless improved or no_worse.")] = False,
 ) -> None:
     """Write one HTML file that works offline, or a summary for a pull request."""
     from realgain.experiment.records.outcome import Outcome
@@ -32,3 +33,5 @@ def report(
     say(f"Wrote {out}.")
     if include_private and any(row.get("private") for arm in rows.values() for row in arm):
         say("It may hold private text: mind where you send it.")
+    if gate and not comparison.passed:
+        raise Exit(1)

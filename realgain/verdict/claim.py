@@ -260,7 +260,7 @@ def _next_step(comparison: Comparison) -> str:
             if check.passed is False and check.name in ("guard", "hard_stop", "slice", "judge")
         )
         return f"Next: read the answers behind {some(list(failed))}."
-    if verdict == "improved":
+    if verdict == "improved" and not comparison.reason:
         return "If this is the best of several tries, confirm it on questions that none has seen."
     if verdict not in ("trend", "noise", "unproven") or comparison.reason:
         return ""

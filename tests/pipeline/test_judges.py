@@ -72,6 +72,17 @@ def test_labels_block_a_gain_that_only_the_judge_sees(catalogue, mock):
     assert project.comparison["verdict"] == "blocked"
 
 
+def test_overall_gain_cannot_buy_off_a_risk_slice_of_private_rows(catalogue):
+    project = catalogue("repeats=1")
+    rows = project.lines("eval/golden.jsonl")
+    rows[0] |= {"Client Type": "VIP", "private": True}
+    project.write_lines("eval/golden.jsonl", rows)
+    project.edit("kb/redfox.md", "Z0000", "Z9999")
+    project.experiment("answerer.prompt=knows 3", "rule.slices=['client type:vip:0.1']")
+    assert project.primary["delta"] > 0.5
+    assert project.comparison["verdict"] == "blocked"
+
+
 def test_own_criterion_has_a_call_of_its_own_and_can_decide(catalogue, mock):
     project = catalogue("repeats=1")
     tone = "    tone:\n      scale: [1, 5]\n      rubric: Rate the tone.\n    refusal:"

@@ -9,6 +9,7 @@ from realgain.experiment.planning.config import Config, Dataset, Section
 from realgain.experiment.planning.params import MEASURED
 from realgain.experiment.workspace.project import PLAN, Project
 from realgain.judging.checks import Checks
+from realgain.tables import fold_header
 from realgain.verdict.rule import DEFAULT_PRIMARY, Rule
 
 # What differs between the arms: the assistant, the judge alone, the draw alone, or nothing.
@@ -61,7 +62,7 @@ class Plan(Section):
             dataset=config.dataset,
             checks=config.checks,
             early_stop=stop if config.stop_early and may_stop else None,
-            slice_fields=list(rule.slices),
+            slice_fields=list(map(fold_header, rule.slices)),
             judge_sample=config.judge_sample if kind == "judge" else None,
         )
 

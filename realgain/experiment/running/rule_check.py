@@ -8,7 +8,7 @@ from realgain.experiment.planning.params import MEASURED
 from realgain.experiment.planning.plan import Plan
 from realgain.experiment.running.trials import case_of, slice_fields
 from realgain.judging.grading import FALSE_REFUSALS, REFUSAL_OK, judged_metrics
-from realgain.tables import cell_text
+from realgain.tables import cell_text, fold_header
 from realgain.verdict.rule import DEFAULT_PRIMARY, Rule
 
 
@@ -28,7 +28,7 @@ def check_rule_fits(rule: Rule, plan: Plan, questions: Sequence[Question]) -> No
         )
     for field, values in rule.slices.items():
         found = {_value(question, field) for question in questions}
-        for value in values.keys() - found:
+        for value in (value for value in values if value.casefold() not in found):
             raise RealgainError(
                 f"rule.slices: no {plan.split} question has {field} {value!r}. The values are "
                 f"{', '.join(sorted(found - {''})[:20]) or 'none'}."
@@ -44,4 +44,5 @@ def check_rule_fits(rule: Rule, plan: Plan, questions: Sequence[Question]) -> No
 
 def _value(question: Question, field: str) -> str:
     own = {"type": question.type, "category": question.category, "cluster": question.cluster}
-    return cell_text((slice_fields(question) | own).get(field)) or ""
+    fields = {fold_header(name): value for name, value in (slice_fields(question) | own).items()}
+    return cell_text(fields.get(fold_header(field))).casefold()

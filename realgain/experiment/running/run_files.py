@@ -11,6 +11,7 @@ import orjson
 from realgain.digest import digest
 from realgain.experiment.workspace.project import parse_record, write_record
 from realgain.models.store import CallStore, reply_from
+from realgain.tables import fold_header
 
 Row = dict[str, Any]
 
@@ -69,7 +70,9 @@ class RunWriter:
             "history": [],
             "explanations": {},
             "error": row["error"] and "an error on a private row, which `realgain show` prints",
-            "fields": {k: v for k, v in row["fields"].items() if k in self.slice_fields},
+            "fields": {
+                k: v for k, v in row["fields"].items() if fold_header(k) in self.slice_fields
+            },
             "calls": [call | {"text": None} for call in row["calls"]],
             "private": key,
         }
