@@ -47,7 +47,7 @@ class HttpApp(App):
 
     @property
     def name(self) -> str:
-        return f"http/{self.url}@{self.version}"
+        return f"{self.url} ({self.version})"
 
     @property
     def remote(self) -> bool:

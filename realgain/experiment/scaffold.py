@@ -174,8 +174,9 @@ class _Scaffold:
             check_usable([q for q in split if q.split == config.split], config.split, str(golden))
         sizes = Counter(question.split for question in split)
         logger.info(
-            "%s and %s: %s.",
-            *(count(len(pages), "page"), count(len(split), "question")),
+            "%s%s: %s.",
+            f"{count(len(pages), 'page')} and " if pages else "",
+            count(len(split), "question"),
             ", ".join(f"{size} {name}" for name, size in sizes.most_common()),
         )
         if not in_place:
