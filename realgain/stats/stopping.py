@@ -9,32 +9,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from realgain.digest import digest
-from realgain.stats.mean import mean_difference
+from realgain.stats.bootstrap import Floats
+from realgain.stats.mean import mean_difference, paired_t
+from realgain.stats.significance import MIN_CLUSTERS, ROUNDING
+from realgain.stats.spread import run_spread
 
 # A run stops when its estimate happens to be low, so an ordinary interval would sit too low.
 WIDEN_AFTER_STOP = 1.25
 
-# The boundary is Wald's straight line: with a share t of the trials done, stop if
-# z√t < _SLOPE·t − _HEAD_START. A higher line saves calls and loses wins: see docs/stopping.md.
-_SLOPE = 2.0
-_HEAD_START = 0.52
-# Under a margin most candidates are meant to pass, and the runs' spread bars none of them.
-_SLACK_UNDER_MARGIN = 0.4
+# How far a candidate may fall behind. Less saves calls and loses wins: see docs/stopping.md.
+PATIENCE = 0.74
 _LOOKS_IN_FIRST_REPEAT = 16
 _LOOKS_IN_LATER_REPEATS = 8
-
-# Below these the standard error is itself a guess.
+# Below this the standard error is itself a guess.
 _MIN_QUESTIONS = 20
-_MIN_CLUSTERS = 5
+# The standard errors that a gain needs for p < 0.1, and for a 95% interval above 0.
+_Z_OF_P = 1.645
+_Z_OF_INTERVAL = 1.96
 
 
 @dataclass(frozen=True)
 class Look:
-    """Once `questions` of repeat `repeat` (from 1) are done, stop if z is below `threshold`."""
+    """A run may stop once `questions` of repeat `repeat` (from 1) are done."""
 
     repeat: int
     questions: int
-    threshold: float
 
 
 def looks(questions: int, repeats: int) -> list[Look]:
@@ -47,10 +46,8 @@ def looks(questions: int, repeats: int) -> list[Look]:
     for repeat in range(1, repeats + 1):
         steps = _LOOKS_IN_FIRST_REPEAT if repeat == 1 else _LOOKS_IN_LATER_REPEATS
         for done in sorted({questions * step // steps for step in range(1, steps + 1)}):
-            trials = (repeat - 1) * questions + done
-            if done >= _MIN_QUESTIONS and trials < questions * repeats:
-                share = trials / (questions * repeats)
-                planned.append(Look(repeat, done, (_SLOPE * share - _HEAD_START) / share**0.5))
+            if done >= _MIN_QUESTIONS and (repeat, done) != (repeats, questions):
+                planned.append(Look(repeat, done))
     return planned
 
 
@@ -76,32 +73,95 @@ def spread_order(ids: Sequence[str], clusters: Sequence[str | None] | None, seed
     return [row for _, _, row in sorted(places)]
 
 
-def _z_score(
-    differences: ArrayLike, clusters: ArrayLike | None, span: float, bar: float = 0.0
-) -> float:
-    """Standard errors by which the mean difference clears `bar`; NaN on too little data."""
-    values = np.asarray(differences, dtype=np.float64)
-    scored = ~np.isnan(values)
-    if scored.sum() < _MIN_QUESTIONS:
-        return math.nan
-    groups = None if clusters is None else np.asarray(clusters)[scored]
-    if groups is not None and len(set(groups.tolist())) < _MIN_CLUSTERS:
-        return math.nan
-    estimate = mean_difference(values[scored], groups, span)
-    lead = estimate.mean - bar
-    if estimate.se == 0:
-        return math.copysign(math.inf, lead) if lead else 0.0
-    return lead / estimate.se
+class Target:
+    """What a candidate must reach to win against a baseline that is known in full.
 
+    Scores are questions × repeats, in the order of asking, higher for better and NaN where lost.
+    `clusters` and `span` are as for `mean_difference`, and `margin` is for non-inferiority.
+    `textbook` is the rule that takes every question as independent, and always accepts p < 0.1.
 
-def should_stop(
-    look: Look, differences: ArrayLike, clusters: ArrayLike | None, span: float, bar: float = 0.0
-) -> bool:
-    """Whether a win has become unlikely.
-
-    `differences` has one value a question, higher for a better candidate and NaN where lost.
-    `clusters` has a code for each, as for `mean_difference`.
-    `bar` is what the candidate must beat: 0, or minus the non-inferiority margin.
+    >>> baseline = np.tile([[1.0], [0.0]], (100, 3))
+    >>> target = Target(baseline, clusters=None, span=1)
+    >>> target.out_of_reach(Look(1, 200), baseline), target.out_of_reach(Look(1, 200), baseline + 1)
+    (True, False)
     """
-    slack = _SLACK_UNDER_MARGIN if bar < 0 else 0.0
-    return _z_score(differences, clusters, span, bar) < look.threshold - slack
+
+    def __init__(
+        self,
+        baseline: Floats,
+        clusters: ArrayLike | None,
+        span: float,
+        margin: float | None = None,
+        *,
+        textbook: bool = False,
+    ) -> None:
+        self._baseline = baseline
+        self._means = _row_means(baseline)
+        self._questions = int(np.sum(~np.isnan(self._means)))
+        self._clusters = None if clusters is None or textbook else np.asarray(clusters)
+        self._span = span
+        self._margin = margin
+        runs = _row_means(baseline.T)[2 * np.sum(~np.isnan(baseline), axis=0) > self._questions]
+        self._spread = float(run_spread(runs)) if len(runs) else 0.0
+        self._z = _Z_OF_P if textbook or self._spread > ROUNDING * span else _Z_OF_INTERVAL
+
+    def out_of_reach(self, look: Look, candidate: Floats) -> bool:
+        """Whether a win has become unlikely. Scores past the look are ignored."""
+        return self.shortfall(look, candidate) > PATIENCE
+
+    def shortfall(self, look: Look, candidate: Floats) -> float:
+        """How far the gain so far is below the least that wins; NaN on too little data.
+
+        It is in the standard errors of a full run, times the share of that run's information
+        that is in. A fixed limit on this is the boundary of Wald's sequential test.
+        """
+        seen = candidate[:, : look.repeat].copy()
+        seen[look.questions :, -1] = np.nan
+        differences = _row_means(seen) - self._means
+        rows = np.flatnonzero(~np.isnan(differences))
+        clusters = None if self._clusters is None else self._clusters[rows]
+        if len(rows) < _MIN_QUESTIONS or (
+            clusters is not None and len(np.unique(clusters)) < MIN_CLUSTERS
+        ):
+            return math.nan
+        unseen = np.isnan(seen[rows])
+        same_draws = _row_means(np.where(unseen, np.nan, self._baseline[rows, : look.repeat]))
+        gains = _without(np.nan_to_num(same_draws - self._means[rows]), differences[rows])
+
+        plain, repeats = paired_t(gains), self._baseline.shape[1]
+        # Repeats are taken to shrink all of the variance. Where they do not, stops come later.
+        shrink = 2 / (1 + repeats * float(np.mean(1 / np.sum(~unseen, axis=1))))
+        share = len(rows) / self._questions
+        now = plain.se**2 + (self._span / len(rows)) ** 2
+        in_full = plain.se**2 * share * shrink + (self._span / self._questions) ** 2
+        # Clusters raise what a win needs. They add no doubt about where this set will end up.
+        by_cluster = 0.0
+        if clusters is not None and (look.repeat > 1 or look.questions == len(candidate)):
+            by_cluster = mean_difference(gains, clusters, self._span).se ** 2 - now
+        needed = self._least_win(math.sqrt(in_full + by_cluster))
+        return float((needed - plain.mean) / math.sqrt(in_full) * in_full / now)
+
+    def _least_win(self, se: float) -> float:
+        improves = max(self._spread, self._z * se)
+        return (
+            improves if self._margin is None else min(improves, _Z_OF_INTERVAL * se - self._margin)
+        )
+
+
+def _without(luck: Floats, differences: Floats) -> Floats:
+    """Regress out the baseline's luck in the same repeats, which is 0 over a full run.
+
+    Arms that make the same request share its reply, and so share that luck.
+    """
+    centred = luck - luck.mean()
+    size = float(centred @ centred)
+    return (
+        differences - luck * float(centred @ differences) / size if size > ROUNDING else differences
+    )
+
+
+def _row_means(scores: Floats) -> Floats:
+    scored = ~np.isnan(scores)
+    ones = np.ones(scores.shape[1])
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(scored, scores, 0.0) @ ones / (scored @ ones))

@@ -1,91 +1,125 @@
-"""Watches a repeat, and gives up on the candidate at the first look that it fails."""
+"""Runs the whole baseline, then the candidate's primary metric until it fails a look."""
 
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from realgain.dataset.question import Question
-from realgain.experiment.planning.plan import Plan
-from realgain.experiment.running.run_files import RESULTS, Row, read_lines
-from realgain.experiment.workspace.project import ARMS
-from realgain.stats.stopping import looks, should_stop, spread_order
+from realgain.errors import RealgainError
+from realgain.experiment.running.session import Session
+from realgain.experiment.running.trials import Trials
+from realgain.models.caller import Calls
+from realgain.stats.bootstrap import Floats
+from realgain.stats.stopping import Look, Target, looks, spread_order
 from realgain.verdict.results import Stop
 from realgain.verdict.rule import DEFAULT_PRIMARY, Rule
 from realgain.verdict.scale import scale_of
 
+# While a look waits for its slowest reply, each slot may go this many trials past it.
+_OVERRUN_A_SLOT = 2
+
+
+def asking_order(questions: Sequence[Question]) -> list[int]:
+    return spread_order([q.id for q in questions], [q.cluster for q in questions], seed=0)
+
 
 class Looks:
-    """A look uses a fixed prefix of a fixed order, so the stop is the same at any concurrency."""
+    """Keeps only the scores: the rows are built again, from the store, by their own stages.
+
+    An arm's trials are numbered from 0, repeat by repeat, in the order of asking.
+    """
 
     def __init__(
-        self, plan: Plan, rule: Rule, questions: Sequence[Question], repeat: int, runs: Path
+        self, session: Session, calls: Calls, rule: Rule, questions: Sequence[Question]
     ) -> None:
-        clusters = [question.cluster for question in questions]
-        self.order = spread_order([question.id for question in questions], clusters, seed=0)
-        self.primary = rule.primary or DEFAULT_PRIMARY
-        self.stop: Stop | None = None
-        self._bar = -(rule.margin or 0.0)
-        self._repeat, self._repeats = repeat, plan.repeats
-        self._scale = scale_of(self.primary, np.empty(0), rule, plan.scale_of(self.primary))
-        self._clusters = np.unique(np.array(clusters, dtype=str), return_inverse=True)[1][
-            self.order
-        ]
-        self._ahead = deque(x for x in looks(len(questions), plan.repeats) if x.repeat == repeat)
-        self._decided = asyncio.Event()
-        # Arm × position in the order × repeat.
-        self._scores = np.full((len(ARMS), len(questions), repeat), np.nan)
-        self._arrived = [0] * len(questions)
-        self._whole_prefix = 0
-        self._position = {questions[place].id: at for at, place in enumerate(self.order)}
-        for arm in ARMS:
-            for earlier in range(1, repeat):
-                for row in read_lines(runs / arm / str(earlier) / RESULTS):
-                    self._note(arm, row)
+        self._session = session
+        self._calls = calls
+        self._rule = rule
+        self._primary = rule.primary or DEFAULT_PRIMARY
+        ends = session.plan.scale_of(self._primary)
+        self._scale = scale_of(self._primary, np.empty(0), rule, ends)
+        self._order = asking_order(questions)
+        clusters = np.array([questions[place].cluster for place in self._order], dtype=str)
+        self._clusters = np.unique(clusters, return_inverse=True)[1]
+        self._shape = len(questions), session.plan.repeats
 
-    async def admits(self, position: int, overrun: int) -> bool:
-        """Whether to start this trial of the candidate.
+    async def run_baseline(self, trials: Trials) -> Target:
+        scores = np.full(self._shape, np.nan)
 
-        Work goes on while a look waits for its slowest reply, but only `overrun` trials past it.
-        """
-        while self._ahead and position >= self._ahead[0].questions + overrun:
-            await self._decided.wait()
-        return self.stop is None
+        async def do(number: int) -> None:
+            await self._score(trials, number, scores, only=None)
 
-    def record(self, arm: str, row: Row) -> None:
-        self._arrived[self._note(arm, row)] += 1
-        arrived = self._arrived
-        while self._whole_prefix < len(arrived) and arrived[self._whole_prefix] == len(ARMS):
-            self._whole_prefix += 1
-        while self._ahead and self._ahead[0].questions <= self._whole_prefix:
-            look = self._ahead.popleft()
-            differences = self._differences(look.questions)
-            if should_stop(look, differences, self._clusters, self._scale.span or 1, self._bar):
-                self.stop = Stop(self._repeat, look.questions, self._repeats, len(arrived))
-                self._ahead.clear()
+        await self._session.work("Baseline", range(scores.size), do)
+        rule, span = self._rule, self._scale.span or 1
+        return Target(scores, self._clusters, span, rule.margin, textbook=rule.preset == "simple")
+
+    async def run_candidate(self, trials: Trials, target: Target) -> Stop | None:
+        """Guards cannot rescue a loser, so none is judged here."""
+        scores = np.full(self._shape, np.nan)
+        gate = _Gate(target, scores, _OVERRUN_A_SLOT * self._session.concurrency)
+
+        async def do(number: int) -> None:
+            if await gate.admits(number):
+                try:
+                    await self._score(trials, number, scores, only=self._primary)
+                except RealgainError:
+                    gate.close()
+                    raise
+                gate.finish(number)
+
+        await self._session.work(f"Candidate, {self._primary} only", range(scores.size), do)
+        look, (questions, repeats) = gate.failed, self._shape
+        return Stop(look.repeat, look.questions, repeats, questions) if look else None
+
+    async def _score(self, trials: Trials, number: int, scores: Floats, only: str | None) -> None:
+        column, position = divmod(number, len(self._order))
+        row, _ = await trials.run(self._calls, self._order[position], column + 1, only)
+        if (score := row.get(self._primary)) is not None:
+            scores[position, column] = self._scale.sign * score
+
+
+class _Gate:
+    """A look reads a fixed prefix of the trials, so the stop is the same at any concurrency."""
+
+    def __init__(self, target: Target, scores: Floats, overrun: int) -> None:
+        self.failed: Look | None = None
+        self._target = target
+        self._scores = scores
+        self._overrun = overrun
+        questions, repeats = scores.shape
+        # Each look, after the number of trials that it needs.
+        self._ahead = deque(
+            ((look.repeat - 1) * questions + look.questions, look)
+            for look in looks(questions, repeats)
+        )
+        self._finished: set[int] = set()
+        self._prefix = 0
+        self._open = True
+        self._moved = asyncio.Event()
+
+    async def admits(self, number: int) -> bool:
+        while self._open and self._ahead and number >= self._ahead[0][0] + self._overrun:
+            await self._moved.wait()
+        return self._open
+
+    def finish(self, number: int) -> None:
+        self._finished.add(number)
+        while self._prefix in self._finished:
+            self._finished.remove(self._prefix)
+            self._prefix += 1
+        while self._open and self._ahead and self._ahead[0][0] <= self._prefix:
+            _, look = self._ahead.popleft()
+            if self._target.out_of_reach(look, self._scores):
+                self.failed, self._open = look, False
             self._wake()
 
-    def abandon(self) -> None:
+    def close(self) -> None:
         """The run is ending on an error, so no look will be decided: free those who wait."""
-        self._ahead.clear()
+        self._open = False
         self._wake()
 
     def _wake(self) -> None:
-        self._decided.set()
-        self._decided = asyncio.Event()
-
-    def _note(self, arm: str, row: Row) -> int:
-        position = self._position[row["id"]]
-        self._scores[ARMS.index(arm), position, row["repeat"] - 1] = row.get(self.primary)
-        return position
-
-    def _differences(self, prefix: int) -> NDArray[np.float64]:
-        scores = self._scores.copy()
-        scores[:, prefix:, -1] = np.nan
-        with np.errstate(invalid="ignore"):
-            baseline, candidate = np.nansum(scores, axis=2) / (~np.isnan(scores)).sum(axis=2)
-        differences: NDArray[np.float64] = self._scale.sign * (candidate - baseline)
-        return differences
+        self._moved.set()
+        self._moved = asyncio.Event()

@@ -2,11 +2,11 @@
 
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from filelock import FileLock
 
@@ -18,15 +18,13 @@ from realgain.experiment.questions.question_set import QuestionSet
 from realgain.experiment.running import run_files
 from realgain.experiment.running.contexts import retrieve
 from realgain.experiment.running.drift import start_again
+from realgain.experiment.running.failures import Failures
 from realgain.experiment.running.judge_trials import JudgeTrials, judge_items
 from realgain.experiment.running.run_files import RunWriter, Trial
 from realgain.experiment.running.session import Session
 from realgain.experiment.running.trials import AssistantTrials, Trials
 from realgain.experiment.workspace.project import ARMS, RUNS, Project
 from realgain.models.forecast import Forecast
-
-if TYPE_CHECKING:
-    from realgain.experiment.running.looks import Looks
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +45,6 @@ async def run_repeat(project: Project, repeat: int) -> None:
 class _Job:
     arm: str
     place: int
-    # Its place in the queue of the candidate's trials, by which a look holds it back.
-    position: int = 0
     only: str | None = None
 
 
@@ -108,61 +104,64 @@ class Runner:
 
     async def run(self, repeat: int) -> None:
         plan = self.session.plan
-        previous = self.runs / "candidate" / str(repeat - 1)
-        stop = run_files.read_config(previous)["stop"] if repeat > 1 else None
-        looks = None
-        if plan.early_stop and self._may_stop and not stop:
-            from realgain.experiment.running.looks import Looks
-
-            looks = Looks(plan, plan.early_stop, self.dataset.questions, repeat, self.runs)
+        calls = Failures(self.session, f"failed calls {digest(plan.sha, self.sha)}")
+        if repeat == 1:
+            stop = await self._find_stop(calls)
+        else:
+            stop = run_files.read_config(self.runs / "candidate" / str(repeat - 1))["stop"]
+            calls.recall()
         writers = {arm: RunWriter(self.session.store, plan.slice_fields) for arm in ARMS}
-        done: dict[tuple[str, str | None], dict[int, Trial]] = {}
+        kept: dict[str, dict[int, Trial]] = {arm: {} for arm in ARMS}
 
         async def do(job: _Job) -> None:
-            held = looks and job.arm == "candidate"
-            if held and looks and not await looks.admits(job.position, self.session.concurrency):
-                return
-            try:
-                row, key = await self.trials[job.arm].run(
-                    self.session.caller, job.place, repeat, job.only
-                )
-            except RealgainError:
-                if looks:
-                    looks.abandon()
-                raise
-            if looks and (job.arm == "baseline" or job.only):
-                looks.record(job.arm, row)
-            done.setdefault((job.arm, job.only), {})[job.place] = writers[job.arm].trial(row, key)
+            row, key = await self.trials[job.arm].run(calls, job.place, repeat, job.only)
+            kept[job.arm][job.place] = writers[job.arm].trial(row, key)
 
+        title = f"Repeat {repeat} of {plan.repeats}"
+        if self._may_stop:
+            title += ", from the store" if stop else ", the candidate's other metrics"
         with self._baseline_lock(repeat):
-            jobs = self._jobs(looks, stopped=bool(stop))
-            await self.session.work(f"Repeat {repeat} of {plan.repeats}", jobs, do)
+            await self.session.work(title, self._jobs(repeat, stop), do)
 
-        kept = {arm: done.get((arm, None), {}) for arm in ARMS}
         if plan.kind == "baseline":
             kept["candidate"], writers["candidate"] = kept["baseline"], writers["baseline"]
-        elif looks and looks.stop:
-            stop = asdict(looks.stop)
-            looked_at = done["candidate", looks.primary]
-            kept["candidate"] = {at: looked_at[at] for at in looks.order[: looks.stop.questions]}
-            logger.info("A win has become unlikely, so the candidate gets no more calls.")
         for arm in ARMS:
             trials = {self.ids[place]: kept[arm][place] for place in sorted(kept[arm])}
             config = self._config(arm, repeat) | {"stop": stop if arm == "candidate" else None}
             writers[arm].write(self.runs / arm / str(repeat), trials, config)
 
-    def _jobs(self, looks: "Looks | None", *, stopped: bool) -> list[_Job]:
-        """The arms take turns, so that both meet the same server at the same time."""
-        if looks is None:
-            arms = ARMS[:1] if stopped else self._arms
-            return [_Job(arm, place) for place in range(len(self.ids)) for arm in arms]
-        # Guards cannot rescue a loser, so they wait until it has passed this repeat's looks.
-        order = list(enumerate(looks.order))
-        return [
-            job
-            for at, place in order
-            for job in (_Job("baseline", place), _Job("candidate", place, at, looks.primary))
-        ] + [_Job("candidate", place, len(order) + at) for at, place in order]
+    async def _find_stop(self, calls: Failures) -> dict[str, int] | None:
+        """Go through the looks of every repeat. Each stage then finds those replies stored."""
+        plan = self.session.plan
+        if not (plan.early_stop and self._may_stop):
+            return None
+        from realgain.experiment.running.looks import Looks
+
+        looks = Looks(self.session, calls, plan.early_stop, self.dataset.questions)
+        with ExitStack() as locks:
+            for repeat in range(1, plan.repeats + 1):
+                locks.enter_context(self._baseline_lock(repeat))
+            target = await looks.run_baseline(self.trials["baseline"])
+        stop = await looks.run_candidate(self.trials["candidate"], target)
+        calls.keep()
+        if stop:
+            logger.info("A win has become unlikely, so the candidate gets no more calls.")
+        return asdict(stop) if stop else None
+
+    def _jobs(self, repeat: int, stop: dict[str, int] | None) -> list[_Job]:
+        places: Sequence[int] = range(len(self.ids))
+        rule = self.session.plan.early_stop
+        if not (stop and rule):
+            # The arms take turns, so that both meet the same server at the same time.
+            return [_Job(arm, place) for place in places for arm in self._arms]
+        baseline = [_Job("baseline", place) for place in places]
+        if repeat > stop["repeat"]:
+            return baseline
+        if repeat == stop["repeat"]:
+            from realgain.experiment.running.looks import asking_order
+
+            places = asking_order(self.dataset.questions)[: stop["questions"]]
+        return baseline + [_Job("candidate", place, rule.primary) for place in places]
 
     @contextmanager
     def _baseline_lock(self, repeat: int) -> Iterator[None]:
