@@ -18,16 +18,15 @@ class Budget:
         self.limit_usd = limit_usd
         self.spent = spent
         self.any_unpriced = False
-        self._in_flight = 0
+        self._in_flight_usd = 0.0
 
-    def check(self) -> None:
-        """Stop the run unless there is room for one more call, priced at the average so far."""
+    def check(self, next_usd: float = 0.0) -> None:
+        """Stop the run unless there is room for the calls in flight, and for one at this price."""
         if self.limit_usd == 0:
             raise BudgetError(
                 "budget_usd=0 is a preview, so no call was made. Raise it to run the experiment."
             )
-        average = self.spent.usd / max(1, self.spent.calls)
-        expected = self.spent.usd + (self._in_flight + 1) * average
+        expected = self.spent.usd + self._in_flight_usd + next_usd
         if self.limit_usd is not None and expected > self.limit_usd:
             raise BudgetError(
                 f"Stopped at budget_usd={self.limit_usd:g}. Every reply so far is stored: run "
@@ -35,15 +34,17 @@ class Budget:
             )
 
     @contextmanager
-    def reserved(self) -> Iterator[None]:
-        self.check()
-        self._in_flight += 1
+    def reserved(self, own: Spending) -> Iterator[None]:
+        """Room for a call at the average of its endpoint's `own` calls, or with none, of all."""
+        basis = own if own.calls else self.spent
+        price = basis.usd / max(1, basis.calls)
+        self.check(price)
+        self._in_flight_usd += price
         try:
             yield
         finally:
-            self._in_flight -= 1
+            self._in_flight_usd -= price
 
     def charge(self, cost_usd: float | None) -> None:
         self.any_unpriced |= cost_usd is None
-        self.spent.calls += 1
-        self.spent.usd += cost_usd or 0.0
+        self.spent.add(cost_usd)

@@ -9,6 +9,7 @@ from realgain.errors import RealgainError
 from realgain.models.budget import Budget
 from realgain.models.endpoint import Connection, Endpoint, Reply, Request, TransientError
 from realgain.models.limiter import Limiter
+from realgain.models.store import Spending
 
 # After this many calls in a row have used up their retries, the endpoint is taken to be down.
 FAILURES_WHEN_DOWN = 10
@@ -31,6 +32,7 @@ class Line:
         self.limiter = Limiter(concurrency)
         self._identity = digest(endpoint.identity())
         self._vet = vet
+        self._spent = Spending()
         self._opening = asyncio.Lock()
         self._connection: Connection | None = None
         self._refusal: RealgainError | None = None
@@ -65,9 +67,10 @@ class Line:
         try:
             if self._refusal:
                 raise self._refusal
-            with budget.reserved():
+            with budget.reserved(self._spent):
                 reply = await self._timed(request, seed)
                 budget.charge(reply.cost_usd)
+                self._spent.add(reply.cost_usd)
             self._vet(reply)
             self.last_reply_at = reply.at
             return reply

@@ -42,6 +42,10 @@ class Spending:
     calls: int = 0
     usd: float = 0.0
 
+    def add(self, cost_usd: float | None) -> None:
+        self.calls += 1
+        self.usd += cost_usd or 0.0
+
 
 @dataclass(slots=True)
 class _Arrival:

@@ -33,10 +33,13 @@ class Server:
         finally:
             self.active -= 1
 
-    def line(self, timeout_s=5):
+    def line(self, timeout_s=5, price=0.0):
         class Scripted(Endpoint):
             def connect(_):
                 return self
+
+            def cost(_, reply):
+                return price
 
         return Line(Scripted(provider="scripted", timeout_s=timeout_s), 16, lambda reply: None)
 
@@ -45,9 +48,9 @@ def call(line, text="q", **more):
     return Call(line, {"question": text}, lambda reply: int(reply.text), topic=text, **more)
 
 
-def make_all(store, calls):
+def make_all(store, calls, budget_usd=None):
     """Each call's value, or its CallError."""
-    caller, results = Caller(store, "account", None), {}
+    caller, results = Caller(store, "account", budget_usd), {}
 
     async def make(place):
         try:
@@ -130,6 +133,14 @@ def test_endpoint_that_is_down_gets_one_attempt_a_call(store):
     results = make_all(store, [call(line, str(n)) for n in range(200)])
     assert all(isinstance(result, CallError) for result in results)
     assert len(server.seeds) < 200 + 26 * calling.ATTEMPTS
+
+
+def test_free_calls_do_not_make_paid_ones_look_cheap(store):
+    free, paid = Server().line(), Server().line(price=1.0)
+    calls = [call(free, f"free {n}") for n in range(100)] + [call(paid, str(n)) for n in range(40)]
+    with pytest.raises(RealgainError, match="Stopped at budget_usd=10"):
+        make_all(store, calls, budget_usd=10)
+    assert store.spending("account").usd == 10
 
 
 def test_endless_hanging_stops_the_run(store):

@@ -49,9 +49,15 @@ class Plan(Section):
             kind = "baseline" if baseline.draw == candidate.draw else "aa"
         rule = config.rule
         primary = rule.primary or DEFAULT_PRIMARY
-        # The looks are tuned for the mean of a bounded score.
+        # The looks are tuned for the mean of a bounded score, and run the arms one after the other.
         may_stop = kind == "hypothesis" and rule.statistic == "mean" and primary not in MEASURED
-        stop = Rule(primary=primary, margin=rule.margin, lower_is_better=rule.lower_is_better)
+        may_stop &= "latency_s" not in rule.guards
+        stop = Rule(
+            preset=rule.preset,
+            primary=primary,
+            margin=rule.margin,
+            lower_is_better=rule.lower_is_better,
+        )
         return cls.model_construct(
             kind=kind,
             changes=list(changes.values()),
