@@ -105,8 +105,9 @@ def plain(text: str) -> str:
     >>> plain(r"**Multi\-AZ** is [free](prices.md)\.<a name='az'></a>")
     'Multi-AZ is free.'
     """
-    text = _TAG.sub(" ", _LINK.sub(r"\1", text))
-    return " ".join(html.unescape(_MARKUP.sub(r"\1", text)).split())
+    if any(mark in text for mark in "[<\\*`"):
+        text = _MARKUP.sub(r"\1", _TAG.sub(" ", _LINK.sub(r"\1", text)))
+    return " ".join(html.unescape(text).split())
 
 
 def heading_title(heading: str) -> str:

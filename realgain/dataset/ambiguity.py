@@ -136,6 +136,8 @@ def _flag_by_rules(question: Question, sources: list[Page]) -> Flag | None:
 
 def _unnamed_row(asked: str, reference: str, figures: set[str], sources: list[Page]) -> str | None:
     """The row that the reference comes from, if the question names no row of the page at all."""
+    if not any("|" in page.text for page in sources):
+        return None
     parsed = [pair for page in sources for pair in _parsed(page.text)]
     holders = [statement for statement, own in parsed if figures <= own]
     rows = [statement for statement, _ in parsed if statement.cells]

@@ -197,18 +197,19 @@ def judge_faithfulness(answer: str, contexts: list[str], *, thinking: bool) -> t
     """
     if is_refusal(answer):
         return True, "The answer declines, so it claims nothing."
-    known = frozenset[str]().union(*map(_context_roots, contexts))
     claims = [statement.text for statement in statements(answer)]
     if not thinking:
+        known = _known(contexts)
         said = _roots(_CITATION.sub("", "\n".join(claims)))
         return (
             len(said & known) >= _ENOUGH_SUPPORT * len(said),
             f"The contexts have {len(said & known)} of the answer's {len(said)} key words.",
         )
-    source = "\n".join(map(_prose, contexts))
     for claim in claims:
-        if claim not in source and (fault := _unsupported(claim, known, source)):
-            return False, fault
+        if not any(claim in _prose(context) for context in contexts):
+            source = "\n".join(map(_prose, contexts))
+            if fault := _unsupported(claim, _known(contexts), source):
+                return False, fault
     return True, "The contexts support each sentence of the answer."
 
 
@@ -246,6 +247,10 @@ def _clauses(prose: str) -> list[str]:
 def _prose(markdown: str) -> str:
     """A statement a line, without markup or the numbers of list items."""
     return "\n".join(statement.text for statement in statements(markdown)) or markdown
+
+
+def _known(contexts: list[str]) -> frozenset[str]:
+    return frozenset[str]().union(*map(_context_roots, contexts))
 
 
 @lru_cache(maxsize=4096)

@@ -53,7 +53,8 @@ class RunWriter:
             row = self._withhold(row, contexts_key)
             contexts_key = None
         return Trial(
-            orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE),
+            # Adding the newline also copies the row out of orjson's much larger buffer.
+            orjson.dumps(row) + b"\n",
             failed=row["error"] is not None,
             answered_at=calls[0]["at"] if calls else None,
             calls=len(calls),

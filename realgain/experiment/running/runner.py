@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 # A smaller set is cheap, and always gets every run.
 FEWEST_TO_STOP_EARLY = 200
-_MOST_FORECAST = 300
+_MOST_FORECAST = 150
 
 
 async def run_repeat(project: Project, repeat: int) -> None:

@@ -127,6 +127,9 @@ def _read_paths(source: str, paths: Sequence[str | PathLike[str]], keep: dict[st
         table = _file_table(file, rows)
         if len(table):
             rows.runs.append(read_run(table, bool(config) or is_own(table), keep, rows.notes))
+            if rows.runs[-1].own:
+                # Most of a row's size, and only the call store has a use for it.
+                table.columns.pop("calls", None)
         elif not config:
             raise RealgainError(f"{file}: has no rows. Pass results with a row a question.")
     return rows
