@@ -136,14 +136,22 @@ class Design:
         clustered = squares(errors - error[:, None] * sizes) @ (1 / (1 - sizes / size)) / size**2
         plain = (own + noise.pages) / size if sizes.max() > 1 else 0.0
         se = np.sqrt(np.maximum(clustered, plain) + (self.span / size) ** 2)
-        bar = t_quantile(self.df) * se
+        seen = gain + error
+        passes = seen > t_quantile(self.df) * se
         if self.repeats > 1 and noise.repeats > 0 and not self.interval_only:
             if self.pass_fail:
-                flipped = np.sqrt(squares(errors + gain * sizes).sum(axis=1))
-                reach = NormalDist().inv_cdf(1 - SUGGESTIVE_P / 2)
-                bar = np.minimum(bar, (reach * flipped + 1 / self.repeats) / size)
-            bar = np.maximum(bar, spread * math.sqrt(noise.repeats / 2 / size))
-        return float(np.mean(gain + error > bar))
+                total = seen * size - 1 / self.repeats
+                passes |= self._flip_p(total, squares(errors + gain * sizes)) < SUGGESTIVE_P
+            passes &= seen > spread * math.sqrt(noise.repeats / 2 / size)
+        return float(np.mean(passes))
+
+    def _flip_p(self, total: Floats, squares: Floats) -> Floats:
+        """The sign-flip p. The largest cluster is flipped exactly: it may be far from normal."""
+        from scipy.special import ndtr
+
+        largest = np.sqrt(squares[:, -1] / max(1.0, self.counts[-1]))
+        rest = np.sqrt(squares.sum(axis=1) - largest**2)
+        return np.asarray(ndtr((largest - total) / rest) + ndtr((-largest - total) / rest))
 
     def detectable_gain(self) -> float | None:
         """The smallest gain with 80% power; None if no gain has it."""
