@@ -10,7 +10,7 @@ demo: .venv/installed .git
 		--keep '^(Experiment|verdict|score|delta_pp|better/worse|p|tested)$$'
 	@echo "To go on, run: . .venv/bin/activate"
 
-test: .venv/installed-dev
+test: .venv/installed-dev .git
 	.venv/bin/pytest -n auto
 
 lint: .venv/installed-dev

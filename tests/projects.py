@@ -6,10 +6,12 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -48,13 +50,13 @@ class Project:
             "GIT_CONFIG_NOSYSTEM": "1",
         }
 
-    def start(self, *command):
+    def start(self, *command, stdout=subprocess.PIPE):
         return subprocess.Popen(
             list(map(str, command)),
             cwd=self.root,
             env=self.env,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             start_new_session=True,
@@ -63,8 +65,12 @@ class Project:
         )
 
     def run(self, *command, fails=False):
-        with self.start(*command) as process:
-            output = process.communicate(timeout=900)[0]
+        # Not a pipe: a DVC queue worker can outlive its command, and would hold one open.
+        with tempfile.TemporaryFile("w+", encoding="utf-8") as log:
+            process = self.start(*command, stdout=log)
+            process.wait(timeout=600)
+            log.seek(0)
+            output = log.read()
         assert bool(process.returncode) == fails, output
         assert "Traceback" not in output, output
         return output
@@ -197,7 +203,12 @@ def asked_of(mock, model):
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path / "project", tmp_path / "home")
+    yield Project(tmp_path / "project", tmp_path / "home")
+    for process in psutil.process_iter(["cwd"]):
+        left_behind = Path(process.info["cwd"] or "/").is_relative_to(tmp_path)
+        if left_behind and process.pid != os.getpid():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 @pytest.fixture

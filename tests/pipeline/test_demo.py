@@ -3,12 +3,15 @@ from itertools import pairwise
 
 import yaml
 
-from realgain.experiment.planning.conf_files import composed
+from realgain.experiment.planning.conf_files import composed_params
+from realgain.experiment.planning.resolvers import conf_sha
 from tests.projects import REPOSITORY
 
 
-def test_committed_params_are_what_conf_composes_to():
-    assert (REPOSITORY / "params.yaml").read_text(encoding="utf-8") == composed(REPOSITORY)
+def test_params_were_composed_from_the_present_conf():
+    params = yaml.safe_load((REPOSITORY / "params.yaml").read_text(encoding="utf-8"))
+    assert params["baseline"] == composed_params(REPOSITORY)["baseline"]
+    assert params["pipeline"]["conf_sha"] == conf_sha(REPOSITORY / "conf")
 
 
 def test_demo_runs_the_three_commands_and_shows_the_verdict_first(project):

@@ -14,7 +14,7 @@ from realgain.experiment.workspace.project import BASELINE, Project
 Pins = dict[str, str]
 
 _SIGNATURE = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]
-_NEVER_PINNED = [f":(top,exclude,glob)**/{name}" for name in (".env", "__pycache__/**")]
+_NEVER_PINNED = [f":(top,exclude,glob)**/{name}" for name in (".env", ".env.*", "__pycache__/**")]
 
 
 def pin_working_files(project: Project, paths: Iterable[str]) -> Pins:
