@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 
 demo: .venv/installed .git
 	.venv/bin/dvc exp run -S chunking=headings
-	.venv/bin/dvc exp show --no-pager --drop '.*' \
+	.venv/bin/dvc exp show --md --drop '.*' \
 		--keep '^(Experiment|verdict|score|delta_pp|better/worse|p|tested)$$'
 	@echo "To go on, run: . .venv/bin/activate"
 
