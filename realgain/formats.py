@@ -1,8 +1,10 @@
-"""The version that stored files carry."""
+"""The version that stored files carry, and the names that their writer and reader share."""
 
 from realgain.errors import RealgainError
 
 FORMAT = 1
+RESULTS = "results.jsonl"
+CONFIG = "config.json"
 
 
 def check_format(found: int, where: object) -> None:

@@ -53,7 +53,9 @@ _ROLES = {"human": "user", "ai": "assistant", "bot": "assistant"}
 _DEFAULTS = Question(id="", question="")
 
 
-def read_golden(path: str | Path, columns: Mapping[str, str] | None = None) -> list[Question]:
+def read_golden(
+    path: str | Path, columns: Mapping[str, str | None] | None = None
+) -> list[Question]:
     """Read a golden set. `columns` maps a field to the user's header for it, or to "none"."""
     named = {field: str(header) for field, header in (columns or {}).items() if header}
     headers = [*OTHER_NAMES, *(name for name in FIELD_OF if len(name) > 1), *named.values()]

@@ -166,8 +166,7 @@ class _Scaffold:
                     "-S judge=ollama."
                 )
             return False
-        columns = {key: name for key, name in config.dataset.columns.items() if name}
-        questions = read_golden(golden, columns)
+        questions = read_golden(golden, config.dataset.columns)
         in_place = golden.resolve() == self.root / GOLDEN
         split = split_questions(questions, pages, config.dataset, balanced=not in_place)
         if not config.dataset.generate.questions:

@@ -21,3 +21,8 @@ def run_spread(run_means: ArrayLike) -> NDArray[np.float64]:
     below = np.arange(1, runs)
     mean_gap = np.diff(means) @ (below * (runs - below)) / (runs * (runs - 1) / 2)
     return np.asarray(1.5 * mean_gap * np.sqrt(3 / runs))
+
+
+def is_flaky(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """For each question of a table of questions × repeats, whether its scored repeats differ."""
+    return np.asarray(np.fmax.reduce(scores, axis=1) > np.fmin.reduce(scores, axis=1))

@@ -8,6 +8,7 @@ import numpy as np
 from realgain.errors import RealgainError
 from realgain.stats.bootstrap import Floats, paired_bootstrap
 from realgain.stats.correction import MIN_LABELLED
+from realgain.stats.spread import is_flaky
 from realgain.stats.stopping import WIDEN_AFTER_STOP
 from realgain.verdict import validity
 from realgain.verdict.comparison import (
@@ -276,6 +277,6 @@ def _arm(results: Results, table: Floats, scores: Paired, ids: list[str]) -> Arm
     # On a continuous metric every question would count as flaky.
     if scores.scale.span is None or not repeated.any():
         return arm
-    rows = np.flatnonzero(np.fmax.reduce(table, axis=1) > np.fmin.reduce(table, axis=1)).tolist()
+    rows = np.flatnonzero(is_flaky(table)).tolist()
     flaky = {"flaky": [ids[row] for row in rows], "flaky_share": len(rows) / int(repeated.sum())}
     return arm.model_copy(update=flaky)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from realgain.experiment.workspace.project import ARMS, SCORES, Project
+from realgain.stats.bootstrap import question_means
 from realgain.verdict.readers import read_results
 from realgain.verdict.results import Results, Stop
 
@@ -20,16 +21,12 @@ def write_scores(project: Project, arms: dict[str, Results]) -> None:
 
 
 def _record(results: Results) -> dict[str, Any]:
-    def means(table: Any, axis: int) -> Any:
-        with np.errstate(invalid="ignore"):
-            return np.nansum(table, axis=axis) / (~np.isnan(table)).sum(axis=axis)
-
     metrics = {
         name: {
             "trials": np.ascontiguousarray(table),
             "lost": np.argwhere(results.lost[name]).tolist(),
-            "question_means": means(table, 1),
-            "run_means": means(table, 0),
+            "question_means": question_means(table),
+            "run_means": question_means(table.T),
         }
         for name, table in results.scores.items()
     }

@@ -15,6 +15,7 @@ from realgain.experiment.running import run_files
 from realgain.experiment.running.run_files import Row
 from realgain.experiment.workspace import invocation
 from realgain.experiment.workspace.project import ARMS, LABELS, Project
+from realgain.formats import RESULTS
 from realgain.judging.audit import audit_judge, judged_from_rows
 from realgain.judging.labels import Label, random_labels, read_labels
 from realgain.verdict.comparing import compare_results
@@ -141,7 +142,7 @@ def _error_notes(runs: Path, configs: dict[str, list[dict[str, Any]]]) -> list[s
     for arm, repeats in configs.items():
         for config in repeats:
             if config["errors"]:
-                rows = run_files.read_lines(runs / arm / str(config["repeat"]) / run_files.RESULTS)
+                rows = run_files.read_lines(runs / arm / str(config["repeat"]) / RESULTS)
                 row = next(row for row in rows if row["error"])
                 return [
                     f"First error, on {row['id']}: {row['error']}",

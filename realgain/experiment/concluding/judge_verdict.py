@@ -10,6 +10,7 @@ from realgain.experiment.running.judge_trials import AGREEMENT, VALUE
 from realgain.experiment.running.run_files import Row
 from realgain.judging.audit import Audit, audit_judge, judged_from_rows
 from realgain.judging.labels import Label
+from realgain.stats.spread import is_flaky
 from realgain.verdict.comparing import compare_results
 from realgain.verdict.comparison import Check, Comparison
 from realgain.verdict.results import Results
@@ -71,9 +72,8 @@ def compare_judges(
 def _with_flaky(results: Results) -> Results:
     """Whether a judge changed its mind is a score of the answer, and stands for every repeat."""
     values = results.scores[VALUE]
-    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
     repeated = (~np.isnan(values)).sum(axis=1) > 1
-    flaky = np.where(repeated[:, None] & ~np.isnan(values), varies[:, None], np.nan)
+    flaky = np.where(repeated[:, None] & ~np.isnan(values), is_flaky(values)[:, None], np.nan)
     return replace(
         results,
         scores=results.scores | {FLAKY: flaky},

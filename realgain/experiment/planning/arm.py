@@ -93,7 +93,7 @@ def baseline_arm(project: Project, settings: ArmSettings) -> Arm:
 
 
 def _module_path(app: PythonApp, pins: Pins) -> list[str]:
-    top = app.function.partition(":")[0].partition(".")[0]
+    top = app.top_module
     return [path for path in pins if posixpath.basename(path) in (top, f"{top}.py")] or [top]
 
 

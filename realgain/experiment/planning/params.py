@@ -12,7 +12,7 @@ from realgain.errors import RealgainError
 from realgain.experiment.planning.config import Config
 from realgain.experiment.workspace.project import PARAMS, Project
 from realgain.judging.grading import FALSE_REFUSALS, REFUSAL_OK
-from realgain.verdict.rule import DEFAULT_GUARDS, DEFAULT_HARD_STOPS
+from realgain.verdict.rule import DEFAULT_GUARDS, DEFAULT_HARD_STOPS, DEFAULT_PRIMARY
 
 MEASURED = ("latency_s", "tokens", "cost_usd")
 
@@ -83,7 +83,7 @@ def _check_metrics(config: Config) -> None:
     metrics = [*config.judge.scored, *built_in]
     rule = config.rule
     named = {
-        "primary": [rule.primary or "correctness"],
+        "primary": [rule.primary or DEFAULT_PRIMARY],
         "guards": [name for name in rule.guards if name not in DEFAULT_GUARDS],
         "hard_stops": list(rule.hard_stops),
         "lower_is_better": list(rule.lower_is_better),

@@ -70,7 +70,7 @@ def read_own(project: Project, settings: Dataset) -> list[Question]:
     path = project.shown(settings.golden)
     if settings.generate.questions and not (path.exists() and path.stat().st_size):
         return []
-    return read_golden(path, {key: name for key, name in settings.columns.items() if name})
+    return read_golden(path, settings.columns)
 
 
 def read_generated(project: Project) -> list[Question]:

@@ -8,15 +8,10 @@ from realgain.experiment.questions.question_set import QuestionSet
 from realgain.models.store import CallStore
 from realgain.verdict.wording import amount, count, some
 
-# How alike two questions of one cluster are assumed to be, before any run has measured it.
-ASSUMED_LIKENESS = 0.05
-
 
 def summarise(dataset: QuestionSet, plan: Plan, store: CallStore) -> dict[str, Any]:
     questions = dataset.questions
     sizes = list(Counter(question.cluster for question in questions).values())
-    # Kish's design effect, for clusters of unequal size.
-    design_effect = 1 + ASSUMED_LIKENESS * (sum(size**2 for size in sizes) / len(questions) - 1)
     return {
         "dataset_sha": dataset.sha,
         "split": plan.split,
@@ -25,17 +20,20 @@ def summarise(dataset: QuestionSet, plan: Plan, store: CallStore) -> dict[str, A
         "pages": len({page for question in questions for page in question.source_urls}),
         "clusters": len(sizes),
         "types": dict(Counter(q.type for q in questions if q.type).most_common()),
-        "effective_size": round(len(questions) / design_effect),
-        "detectable_gain": store.remembered(
-            "detectable gain", (sizes, plan.repeats), lambda: _detectable_gain(sizes, plan.repeats)
-        ),
+        **store.remembered("reach", (sizes, plan.repeats), lambda: _reach(sizes, plan.repeats)),
     }
 
 
-def _detectable_gain(sizes: list[int], repeats: int) -> float | None:
-    from realgain.verdict.power import detectable_gain
+def _reach(sizes: list[int], repeats: int) -> dict[str, float | None]:
+    """Both figures rest on one assumption of how alike a cluster's questions are."""
+    from realgain.verdict.power import ASSUMED_PAGE_SHARE, detectable_gain
 
-    return detectable_gain(sizes, repeats)
+    # Kish's design effect, for clusters of unequal size.
+    design_effect = 1 + ASSUMED_PAGE_SHARE * (sum(size**2 for size in sizes) / sum(sizes) - 1)
+    return {
+        "effective_size": round(sum(sizes) / design_effect),
+        "detectable_gain": detectable_gain(sizes, repeats),
+    }
 
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:

@@ -10,14 +10,13 @@ import orjson
 
 from realgain.digest import digest
 from realgain.experiment.workspace.project import parse_record, write_record
+from realgain.formats import CONFIG, RESULTS
 from realgain.models.store import CallStore, reply_from
 from realgain.tables import fold_header
 
 Row = dict[str, Any]
 
-RESULTS = "results.jsonl"
 CONTEXTS = "contexts.jsonl"
-CONFIG = "config.json"
 
 _TEXTS = ("question", "history", "reference", "answer", "explanations", "error", "fields", "calls")
 

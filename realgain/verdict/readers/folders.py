@@ -5,12 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from realgain.errors import RealgainError
-from realgain.formats import check_format
+from realgain.formats import CONFIG, RESULTS, check_format
 from realgain.tables.files import SUFFIXES, read_json
 from realgain.verdict.results import Stop
-
-RESULTS = "results.jsonl"
-CONFIG = "config.json"
 
 
 def files_in(folder: Path, notes: list[str]) -> list[Path]:
