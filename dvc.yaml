@@ -21,7 +21,7 @@ stages:
   run:
     foreach: ${pipeline.runs}
     do:
-      desc: Retrieve, answer and judge one repeat of both arms.
+      desc: One repeat of both arms. The first stage makes every repeat's calls.
       cmd: python -m stages.run ${key}
       deps:
         # The output before this one holds a hash of the plan and of the set.

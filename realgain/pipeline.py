@@ -51,11 +51,17 @@ class Experiment:
         return summary_lines(asyncio.run(prepare_questions(self.project)))
 
     def run_repeat(self, repeat: int) -> None:
-        import asyncio
+        """The first repeat's stage runs them all, and each later one collects its own."""
+        from realgain.experiment.running.waiting_room import WaitingRoom
 
-        from realgain.experiment.running.runner import run_repeat
+        room = WaitingRoom(self.project.root / RUNS)
+        if not room.has_next(repeat):
+            import asyncio
 
-        asyncio.run(run_repeat(self.project, repeat))
+            from realgain.experiment.running.runner import run_repeats
+
+            asyncio.run(run_repeats(self.project, first=repeat))
+        room.hand_over(repeat)
 
     def aggregate(self) -> None:
         from realgain.experiment.concluding.aggregation import gather_scores, write_scores

@@ -1,4 +1,4 @@
-"""Retrieve, answer and judge one repeat of both arms."""
+"""Put one repeat of both arms in eval/runs: retrieved, answered and judged."""
 
 import sys
 

@@ -19,6 +19,7 @@ from realgain.experiment.records.holdout_lock import HOLDOUT_LOCK, HoldoutLock
 from realgain.experiment.running.runner import Runner
 from realgain.experiment.running.session import Session
 from realgain.experiment.running.trials import AssistantTrials
+from realgain.experiment.running.waiting_room import WaitingRoom
 from realgain.experiment.workspace.project import PARAMS, Project
 from realgain.models.budget import BudgetError
 from realgain.verdict.comparison import Comparison
@@ -66,9 +67,9 @@ async def _run(project: Project, config: Config, sitting: Sitting, lock: Holdout
     lock.commit(f"Spend the holdout on {sitting.nomination.names}")
     for number, plan in enumerate(sitting.plans):
         async with Session(project, plan, config) as session:
-            runner = await Runner.prepare(session, sitting.dataset, runs(number))
-            for repeat in range(1, plan.repeats + 1):
-                await runner.run(repeat)
+            await (await Runner.prepare(session, sitting.dataset, runs(number))).run()
+        for repeat in range(1, plan.repeats + 1):
+            WaitingRoom(runs(number)).hand_over(repeat)
 
 
 async def _try_apps(session: Session, sitting: Sitting) -> None:

@@ -19,10 +19,6 @@ class Limiter:
         self._active = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
-    def open_fully(self) -> None:
-        if not self._opened:
-            self._opened, self._limit = True, self._most
-
     async def acquire(self) -> float:
         """Wait for a slot; the result goes back to `release`."""
         while self._active + 1 > self._limit:
@@ -33,7 +29,8 @@ class Limiter:
 
     def release(self, acquired_at: float, *, throttled: bool = False) -> None:
         self._active -= 1
-        self.open_fully()
+        if not self._opened:
+            self._opened, self._limit = True, self._most
         if not throttled:
             self._limit = min(self._most, self._limit + 0.25)
         elif acquired_at > self._halved_at:  # one burst of refusals is one signal

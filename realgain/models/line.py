@@ -28,8 +28,7 @@ class Line:
     def __init__(self, endpoint: Endpoint, concurrency: int, vet: Callable[[Reply], None]) -> None:
         self.endpoint = endpoint
         self.failures_in_a_row = 0
-        self.last_reply_at: float | None = None
-        self.limiter = Limiter(concurrency)
+        self._limiter = Limiter(concurrency)
         self._identity = digest(endpoint.identity())
         self._vet = vet
         self._spent = Spending()
@@ -62,7 +61,7 @@ class Line:
 
     async def send(self, request: Request, seed: int, budget: Budget) -> Reply:
         """One attempt."""
-        slot = await self.limiter.acquire()
+        slot = await self._limiter.acquire()
         throttled = False
         try:
             if self._refusal:
@@ -72,7 +71,6 @@ class Line:
                 budget.charge(reply.cost_usd)
                 self._spent.add(reply.cost_usd)
             self._vet(reply)
-            self.last_reply_at = reply.at
             return reply
         except TransientError as error:
             throttled = error.throttled
@@ -81,7 +79,7 @@ class Line:
             self._refusal = error
             raise
         finally:
-            self.limiter.release(slot, throttled=throttled)
+            self._limiter.release(slot, throttled=throttled)
 
     async def _timed(self, request: Request, seed: int) -> Reply:
         connection = self._connection or await self.open()

@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 
 from realgain.experiment.records.outcome import Outcome
-from realgain.experiment.running.run_files import read_config, repeat_folders
+from realgain.experiment.running.run_files import repeat_folders
+from realgain.experiment.workspace.project import read_run_config
 from realgain.models.keys import redact
 from realgain.verdict.comparison import Comparison
 
@@ -48,7 +49,7 @@ def _arm_settings(outcome: Outcome, name: str) -> dict[str, Any]:
     served: dict[str, set[str]] = {}
     folders = repeat_folders(outcome.runs / name)
     for folder in folders:
-        for asked, models in read_config(folder)["served"].items():
+        for asked, models in read_run_config(folder)["served"].items():
             served.setdefault(asked, set()).update(models)
     return {
         **arm.settings(),

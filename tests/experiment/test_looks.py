@@ -42,12 +42,13 @@ class Scripted:
 def walk(baseline, candidate, concurrency=8, **rule):
     session = SimpleNamespace(
         plan=SimpleNamespace(repeats=3, scale_of=lambda metric: (0.0, 1.0)),
+        caller=None,
         concurrency=concurrency,
         work=lambda title, jobs, do: work_through(jobs, do, concurrency),
     )
 
     async def both():
-        looks = Looks(session, None, Rule(**rule), QUESTIONS)
+        looks = Looks(session, Rule(**rule), QUESTIONS)
         async with asyncio.timeout(20):
             return await looks.run_candidate(candidate, await looks.run_baseline(baseline))
 

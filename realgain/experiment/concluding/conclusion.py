@@ -14,7 +14,7 @@ from realgain.experiment.planning.plan import Plan
 from realgain.experiment.running import run_files
 from realgain.experiment.running.run_files import Row
 from realgain.experiment.workspace import invocation
-from realgain.experiment.workspace.project import ARMS, LABELS, Project
+from realgain.experiment.workspace.project import ARMS, LABELS, Project, read_run_config
 from realgain.formats import RESULTS
 from realgain.judging.audit import audit_judge, judged_from_rows
 from realgain.judging.labels import Label, random_labels, read_labels
@@ -35,7 +35,7 @@ def conclude(
     project: Project, config: Config, plan: Plan, runs: Path, arms: dict[str, Results]
 ) -> Record:
     configs = {
-        arm: [run_files.read_config(folder) for folder in run_files.repeat_folders(runs / arm)]
+        arm: [read_run_config(folder) for folder in run_files.repeat_folders(runs / arm)]
         for arm in ARMS
     }
     interleaved = all(map(_drawn_together, *configs.values()))

@@ -10,7 +10,6 @@ from realgain.dataset.question import Question
 from realgain.errors import RealgainError
 from realgain.experiment.running.session import Session
 from realgain.experiment.running.trials import Trials
-from realgain.models.caller import Calls
 from realgain.stats.bootstrap import Floats
 from realgain.stats.stopping import Look, Target, looks, spread_order
 from realgain.verdict.results import Stop
@@ -26,16 +25,13 @@ def asking_order(questions: Sequence[Question]) -> list[int]:
 
 
 class Looks:
-    """Keeps only the scores: the rows are built again, from the store, by their own stages.
+    """Keeps only the scores: the rows are built afterwards, from the store.
 
     An arm's trials are numbered from 0, repeat by repeat, in the order of asking.
     """
 
-    def __init__(
-        self, session: Session, calls: Calls, rule: Rule, questions: Sequence[Question]
-    ) -> None:
+    def __init__(self, session: Session, rule: Rule, questions: Sequence[Question]) -> None:
         self._session = session
-        self._calls = calls
         self._rule = rule
         self._primary = rule.primary or DEFAULT_PRIMARY
         ends = session.plan.scale_of(self._primary)
@@ -75,7 +71,7 @@ class Looks:
 
     async def _score(self, trials: Trials, number: int, scores: Floats, only: str | None) -> None:
         column, position = divmod(number, len(self._order))
-        row, _ = await trials.run(self._calls, self._order[position], column + 1, only)
+        row, _ = await trials.run(self._session.caller, self._order[position], column + 1, only)
         if (score := row.get(self._primary)) is not None:
             scores[position, column] = self._scale.sign * score
 

@@ -1,9 +1,9 @@
-"""Runs one repeat of both arms, and writes its results."""
+"""Runs the repeats of both arms, and writes their results."""
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -15,15 +15,14 @@ from realgain.dataset.golden import question_hash
 from realgain.digest import digest
 from realgain.errors import RealgainError
 from realgain.experiment.questions.question_set import QuestionSet
-from realgain.experiment.running import run_files
 from realgain.experiment.running.contexts import retrieve
 from realgain.experiment.running.drift import start_again
-from realgain.experiment.running.failures import Failures
 from realgain.experiment.running.judge_trials import JudgeTrials, judge_items
-from realgain.experiment.running.run_files import RunWriter, Trial
+from realgain.experiment.running.run_writer import RunWriter
 from realgain.experiment.running.session import Session
 from realgain.experiment.running.trials import AssistantTrials, Trials
-from realgain.experiment.workspace.project import ARMS, RUNS, Project
+from realgain.experiment.running.waiting_room import WaitingRoom
+from realgain.experiment.workspace.project import ARMS, RUNS, Project, read_run_config
 from realgain.models.forecast import Forecast
 
 logger = logging.getLogger(__name__)
@@ -32,20 +31,24 @@ logger = logging.getLogger(__name__)
 FEWEST_TO_STOP_EARLY = 200
 _MOST_FORECAST = 150
 
+# An arm and a repeat.
+_Run = tuple[str, int]
+_Stop = dict[str, int]
 
-async def run_repeat(project: Project, repeat: int) -> None:
+
+async def run_repeats(project: Project, first: int) -> None:
     async with Session.load(project) as session:
         runner = await Runner.prepare(session, QuestionSet.load(project), project.root / RUNS)
-        if repeat == 1:
+        if first == 1:
             await runner.announce()
-        await runner.run(repeat)
+        await runner.run(first)
 
 
 @dataclass(frozen=True, slots=True)
 class _Job:
     arm: str
+    repeat: int
     place: int
-    only: str | None = None
 
 
 @dataclass(frozen=True)
@@ -102,77 +105,94 @@ class Runner:
     def _may_stop(self) -> bool:
         return self.session.plan.early_stop is not None and len(self.ids) >= FEWEST_TO_STOP_EARLY
 
-    async def run(self, repeat: int) -> None:
-        plan = self.session.plan
-        calls = Failures(self.session, f"failed calls {digest(plan.sha, self.sha)}")
-        if repeat == 1:
-            stop = await self._find_stop(calls)
+    async def run(self, first: int = 1) -> None:
+        """Leaves every repeat from `first` on in the waiting room."""
+        plan, session = self.session.plan, self.session
+        if first == 1:
+            stop = await self._find_stop()
         else:
-            stop = run_files.read_config(self.runs / "candidate" / str(repeat - 1))["stop"]
-            calls.recall()
-        writers = {arm: RunWriter(self.session.store, plan.slice_fields) for arm in ARMS}
-        kept: dict[str, dict[int, Trial]] = {arm: {} for arm in ARMS}
+            stop = read_run_config(self.runs / "candidate" / str(first - 1))["stop"]
+        repeats = range(first, plan.repeats + 1)
+        places = {(arm, k): self._places(arm, k, stop) for k in repeats for arm in ARMS}
+        # After a stop, the candidate has no judged metric but the one that the looks read.
+        only = {"candidate": plan.early_stop.primary} if stop and plan.early_stop else {}
+        # The arms take turns, so that both meet the same server at the same time.
+        jobs = [
+            _Job(arm, repeat, place)
+            for repeat in repeats
+            for place in range(len(self.ids))
+            for arm in self._arms
+            if place in places[arm, repeat]
+        ]
+        with self._baseline_lock(repeats), self._writers(places) as writers:
 
-        async def do(job: _Job) -> None:
-            row, key = await self.trials[job.arm].run(calls, job.place, repeat, job.only)
-            kept[job.arm][job.place] = writers[job.arm].trial(row, key)
+            async def do(job: _Job) -> None:
+                trials = self.trials[job.arm]
+                row, key = await trials.run(
+                    session.caller, job.place, job.repeat, only.get(job.arm)
+                )
+                for arm in ARMS if plan.kind == "baseline" else (job.arm,):
+                    writers[arm, job.repeat].add(job.place, row, key)
 
-        title = f"Repeat {repeat} of {plan.repeats}"
+            await session.work(self._title(repeats, stop), jobs, do)
+            for (arm, repeat), writer in writers.items():
+                own_stop = stop if arm == "candidate" else None
+                writer.finish(self._config(arm, repeat) | {"stop": own_stop})
+
+    def _title(self, repeats: range, stop: _Stop | None) -> str:
+        title = f"Repeats {repeats[0]} to {repeats[-1]}" if repeats[1:] else f"Repeat {repeats[0]}"
         if self._may_stop:
             title += ", from the store" if stop else ", the candidate's other metrics"
-        with self._baseline_lock(repeat):
-            await self.session.work(title, self._jobs(repeat, stop), do)
+        return title
 
-        if plan.kind == "baseline":
-            kept["candidate"], writers["candidate"] = kept["baseline"], writers["baseline"]
-        for arm in ARMS:
-            trials = {self.ids[place]: kept[arm][place] for place in sorted(kept[arm])}
-            config = self._config(arm, repeat) | {"stop": stop if arm == "candidate" else None}
-            writers[arm].write(self.runs / arm / str(repeat), trials, config)
-
-    async def _find_stop(self, calls: Failures) -> dict[str, int] | None:
-        """Go through the looks of every repeat. Each stage then finds those replies stored."""
+    async def _find_stop(self) -> _Stop | None:
+        """Go through the looks of every repeat. The rows are then built from the stored replies."""
         plan = self.session.plan
         if not (plan.early_stop and self._may_stop):
             return None
         from realgain.experiment.running.looks import Looks
 
-        looks = Looks(self.session, calls, plan.early_stop, self.dataset.questions)
-        with ExitStack() as locks:
-            for repeat in range(1, plan.repeats + 1):
-                locks.enter_context(self._baseline_lock(repeat))
+        looks = Looks(self.session, plan.early_stop, self.dataset.questions)
+        with self._baseline_lock(range(1, plan.repeats + 1)):
             target = await looks.run_baseline(self.trials["baseline"])
         stop = await looks.run_candidate(self.trials["candidate"], target)
-        calls.keep()
         if stop:
             logger.info("A win has become unlikely, so the candidate gets no more calls.")
         return asdict(stop) if stop else None
 
-    def _jobs(self, repeat: int, stop: dict[str, int] | None) -> list[_Job]:
-        places: Sequence[int] = range(len(self.ids))
-        rule = self.session.plan.early_stop
-        if not (stop and rule):
-            # The arms take turns, so that both meet the same server at the same time.
-            return [_Job(arm, place) for place in places for arm in self._arms]
-        baseline = [_Job("baseline", place) for place in places]
+    def _places(self, arm: str, repeat: int, stop: _Stop | None) -> Collection[int]:
+        """The items that have a row. A stopped candidate keeps those that its last look used."""
+        if arm == "baseline" or not stop or repeat < stop["repeat"]:
+            return range(len(self.ids))
         if repeat > stop["repeat"]:
-            return baseline
-        if repeat == stop["repeat"]:
-            from realgain.experiment.running.looks import asking_order
+            return ()
+        from realgain.experiment.running.looks import asking_order
 
-            places = asking_order(self.dataset.questions)[: stop["questions"]]
-        return baseline + [_Job("candidate", place, rule.primary) for place in places]
+        return set(asking_order(self.dataset.questions)[: stop["questions"]])
 
     @contextmanager
-    def _baseline_lock(self, repeat: int) -> Iterator[None]:
+    def _writers(self, places: dict[_Run, Collection[int]]) -> Iterator[dict[_Run, RunWriter]]:
+        room = WaitingRoom(self.runs)
+        room.clear()
+        store, fields = self.session.store, self.session.plan.slice_fields
+        with ExitStack() as files:
+            yield {
+                run: files.enter_context(closing(RunWriter(room.folder(*run), own, store, fields)))
+                for run, own in places.items()
+            }
+
+    @contextmanager
+    def _baseline_lock(self, repeats: range) -> Iterator[None]:
         """Queued experiments take turns at a baseline that is not stored, to pay for it once."""
-        name = f"baseline {digest(self.session.plan.baseline.identity(), self.sha, repeat)}"
-        store = self.session.store
-        with FileLock(self.session.project.state / "locks" / name) as lock:
-            if store.note(name):
-                lock.release()
+        identity, store = self.session.plan.baseline.identity(), self.session.store
+        names = [f"baseline {digest(identity, self.sha, repeat)}" for repeat in repeats]
+        with ExitStack() as locks:
+            for name in names:
+                lock = locks.enter_context(FileLock(self.session.project.state / "locks" / name))
+                if store.note(name):
+                    lock.release()
             yield
-            store.keep_notes([(name, True)])
+            store.keep_notes((name, True) for name in names)
 
     def _config(self, name: str, repeat: int) -> dict[str, object]:
         plan = self.session.plan

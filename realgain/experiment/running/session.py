@@ -27,9 +27,6 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# An endpoint that answered the stage before need not prove itself again with a lone first call.
-_STILL_PROVEN_S = 5
-
 
 class Session:
     def __init__(self, project: Project, plan: Plan, config: Config) -> None:
@@ -54,22 +51,17 @@ class Session:
 
     async def __aexit__(self, *exception: object) -> None:
         self.store.flush()
-        self.store.keep_notes(
-            (key, line.last_reply_at) for key, line in self._lines.items() if line.last_reply_at
-        )
         await self._resources.aclose()
 
     def line(self, endpoint: Endpoint, pins: Pins | None = None) -> Line:
         """One line an endpoint, so that both arms and both roles share its limits."""
-        key = f"last reply {digest(self.plan.id, endpoint.model_dump(mode='json'))}"
+        key = digest(endpoint.model_dump(mode="json"))
         if key not in self._lines:
             if isinstance(endpoint, PythonApp):
                 root = self._resources.enter_context(exported(self.project, pins or {}))
                 places = {"root": str(root), "live_root": str(self.project.repository)}
                 endpoint = endpoint.model_copy(update=places)
             self._lines[key] = Line(endpoint, self.concurrency, self.drift.vet_for(endpoint))
-            if time.time() - (self.store.note(key) or 0) < _STILL_PROVEN_S:
-                self._lines[key].limiter.open_fully()
             self._resources.push_async_callback(self._lines[key].close)
         return self._lines[key]
 

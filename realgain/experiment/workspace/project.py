@@ -10,7 +10,7 @@ import orjson
 
 from realgain.errors import RealgainError
 from realgain.experiment.workspace.git import Git
-from realgain.formats import FORMAT, check_format
+from realgain.formats import CONFIG, FORMAT, check_format
 
 if TYPE_CHECKING:
     from realgain.experiment.workspace.ledger import Ledger
@@ -135,6 +135,10 @@ def parse_record(content: str | bytes, where: object) -> dict[str, Any]:
         ) from None
     check_format(record.pop("format", FORMAT), where)
     return record
+
+
+def read_run_config(folder: Path) -> dict[str, Any]:
+    return parse_record((folder / CONFIG).read_bytes(), folder / CONFIG)
 
 
 def write_record(path: Path, record: dict[str, Any], *, indent: bool = True) -> None:
