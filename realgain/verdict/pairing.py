@@ -13,7 +13,7 @@ from realgain.verdict.comparison import Range
 from realgain.verdict.names import Spelling
 from realgain.verdict.results import Results
 from realgain.verdict.rule import Rule
-from realgain.verdict.scale import Scale, scale_of
+from realgain.verdict.scale import Scale, minus_one_marks_failure, scale_of
 from realgain.verdict.wording import count, some
 
 Flags = NDArray[np.bool_]
@@ -123,6 +123,13 @@ class Pairing:
             if self.b.stop is None:
                 b_lost[b_absent & (a_lost | ~np.isnan(a)).any(axis=1)] = True
         ends = ends or (self.a.scales | self.b.scales).get(name)
+        if minus_one_marks_failure(np.hstack([a, b]), ends):
+            a_lost, b_lost = a_lost | (a == -1), b_lost | (b == -1)
+            self.notes.append(
+                f"{name} is −1 in {count(int((a == -1).sum() + (b == -1).sum()), 'trial')}, read "
+                f"as failed and so lost. If −1 is a score, pass --scale {name}:LOW:HIGH."
+            )
+            a[a == -1], b[b == -1] = np.nan, np.nan
         lower = (self.a.lower_is_better | self.b.lower_is_better).get(name)
         scale = scale_of(name, np.concatenate([a.ravel(), b.ravel()]), rule, ends, lower)
         return Paired(a, b, a_lost, b_lost, self.clusters, scale)

@@ -75,6 +75,22 @@ def scale_of(
     return Scale("continuous", seen, lower)
 
 
+def minus_one_marks_failure(scores: NDArray[np.float64], declared: Range | None) -> bool:
+    """Whether −1 is here, and no score: evaluators write it when a judge or a call fails.
+
+    >>> rows = [4, 5, -1], [0.8, 1.3, -1], [1, 0, -1], [1, 2, -1], [3, -2, -1]
+    >>> [minus_one_marks_failure(np.array(row), None) for row in rows]
+    [True, True, False, False, False]
+    """
+    if not (scores == -1).any():
+        return False
+    if declared is not None:
+        return declared[0] > -1
+    others = scores[~np.isnan(scores) & (scores != -1)]
+    # Beside 1 and 2 alone it may be a vote against.
+    return bool((others > 0).all() and not np.isin(others, (1, 2)).all())
+
+
 def is_cost_or_fault(metric: str) -> bool:
     return bool(spent_kind(metric)) or fold_header(metric) in _FAULTS
 

@@ -131,6 +131,24 @@ def test_percentages_against_shares_are_invalid():
     assert realgain.compare(better, in_percent, scales={"passed": (0, 100)}).verdict == "improved"
 
 
+@pytest.mark.parametrize("scales", [None, {"rating": (1, 5)}])
+def test_minus_one_among_ratings_is_a_lost_trial_not_a_low_score(scales):
+    a = pd.DataFrame({"id": range(200), "rating": [4, 5] * 100})
+    marked, empty = (a.assign(rating=a.rating.mask(a.id < 15, mark)) for mark in (-1, np.nan))
+    found = realgain.compare(a, marked, scales=scales)
+    assert found.metrics == realgain.compare(a, empty).metrics
+    assert (found.verdict, found.metrics["rating"].lost) == ("noise", 15)
+    assert "rating is −1 in 15 trials" in found.notes[0]
+    assert realgain.compare(a, marked, scales={"rating": (-1, 5)}).verdict == "worse"
+
+
+@pytest.mark.parametrize("votes", [[1, 1], [0, 1]])
+def test_minus_one_among_votes_is_a_score(votes):
+    a = pd.DataFrame({"id": range(200), "vote": votes * 100})
+    found = realgain.compare(a, a.assign(vote=a.vote.mask(a.id < 15, -1)))
+    assert (found.verdict, found.metrics["vote"].lost) == ("worse", 0)
+
+
 def test_a_guard_whose_every_score_is_missing_does_not_pass():
     a, b = frames("correctness", faithfulness=1.0)
     assert realgain.compare(a, b.assign(faithfulness=np.nan)).verdict == "invalid"
