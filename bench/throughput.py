@@ -37,6 +37,7 @@ def main():
         comparison = json.loads((folder / "project/eval/comparison.json").read_bytes())
     print(
         f"{served['requests']:,} requests, {served['request_bytes'] / 2**20:.0f} MB sent, "
+        f"at most {served['peak_in_flight']} at once, "
         f"correctness {comparison['metrics']['correctness']['baseline']}: {cost}"
     )
     if arguments.latency_ms:
