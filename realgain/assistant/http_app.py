@@ -11,7 +11,7 @@ from realgain.assistant.app_worker import MAX_REPLY_BYTES
 from realgain.errors import RealgainError
 from realgain.models.address import Url, is_listening, is_private
 from realgain.models.endpoint import CallError, Connection, Reply, Request, TransientError
-from realgain.models.faults import complaint, quote, status_error
+from realgain.models.faults import complaint, connection_error, quote, status_error
 from realgain.models.keys import KeyVariable, read_key
 
 if TYPE_CHECKING:
@@ -123,8 +123,7 @@ class _Connection:
                     if len(content) > MAX_REPLY_BYTES:
                         raise CallError(f"{url}: the reply is over {MAX_REPLY_BYTES >> 20} MB")
         except (aiohttp.ClientError, OSError) as error:
-            reason = quote(str(error), self._key) or type(error).__name__
-            raise TransientError(f"{url}: the connection failed ({reason})") from None
+            raise connection_error(url, error, self._key) from None
         if response.status >= 300:
             said = complaint(content.decode("utf-8", "replace"), self._key)
             raise status_error(

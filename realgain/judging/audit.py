@@ -13,6 +13,7 @@ from realgain.judging.labels import (
     Consensus,
     Label,
     Row,
+    agrees,
     answer_key,
     consensus,
     deciding_labels,
@@ -198,7 +199,7 @@ def _measure(audit: Audit, sample: Sequence[tuple[Judged, Consensus]]) -> None:
 
 def _agreeing(item: Judged, truth: Consensus) -> float:
     """The share of the judge's verdicts that round to the label."""
-    return sum(abs(value - truth.value) <= 0.5 for value in item.verdicts) / len(item.verdicts)
+    return sum(agrees(value, truth.value) for value in item.verdicts) / len(item.verdicts)
 
 
 def _clusters(items: Sequence[Judged]) -> list[str]:

@@ -156,6 +156,11 @@ def deciding_labels(labels: Iterable[Label], criterion: str) -> dict[str, list[L
     return deciding
 
 
+def agrees(verdict: float, label: float) -> bool:
+    """Whether a judge's verdict rounds to the label, which on a scale is its raters' mean."""
+    return abs(verdict - label) <= 0.5
+
+
 def is_pass_fail(labels: Iterable[Label], criterion: str) -> bool:
     return all(label.value in (None, 0, 1) for label in labels if label.criterion == criterion)
 

@@ -123,15 +123,18 @@ class Pairing:
             if self.b.stop is None:
                 b_lost[b_absent & (a_lost | ~np.isnan(a)).any(axis=1)] = True
         ends = ends or (self.a.scales | self.b.scales).get(name)
-        if minus_one_marks_failure(np.hstack([a, b]), ends):
-            a_lost, b_lost = a_lost | (a == -1), b_lost | (b == -1)
+        seen = np.concatenate([a.ravel(), b.ravel()])
+        if minus_one_marks_failure(seen, ends):
             self.notes.append(
-                f"{name} is −1 in {count(int((a == -1).sum() + (b == -1).sum()), 'trial')}, read "
-                f"as failed and so lost. If −1 is a score, pass --scale {name}:LOW:HIGH."
+                f"{name} is −1 in {count(int((seen == -1).sum()), 'trial')}, read as failed and "
+                f"so lost. If −1 is a score, pass --scale {name}:LOW:HIGH."
             )
-            a[a == -1], b[b == -1] = np.nan, np.nan
+            seen = seen[seen != -1]
+            for scores, lost in (a, a_lost), (b, b_lost):
+                failed = scores == -1
+                scores[failed], lost[failed] = np.nan, True
         lower = (self.a.lower_is_better | self.b.lower_is_better).get(name)
-        scale = scale_of(name, np.concatenate([a.ravel(), b.ravel()]), rule, ends, lower)
+        scale = scale_of(name, seen, rule, ends, lower)
         return Paired(a, b, a_lost, b_lost, self.clusters, scale)
 
     def _table(self, arm: Results, name: str, rows: Rows) -> tuple[Floats, Flags, Flags]:

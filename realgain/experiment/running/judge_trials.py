@@ -16,7 +16,7 @@ from realgain.experiment.running.trials import AssistantTrials, Sheet, case_of
 from realgain.experiment.workspace.project import LABELS
 from realgain.judging.criteria import Case
 from realgain.judging.grading import judged_metrics
-from realgain.judging.labels import Consensus, consensus, read_labels
+from realgain.judging.labels import Consensus, agrees, consensus, read_labels
 from realgain.models.caller import Calls
 from realgain.models.forecast import Forecast
 
@@ -55,14 +55,14 @@ class JudgeTrials:
             VALUE: value,
         }
         if item.label is not None:
-            agrees = None if value is None else abs(value - item.label) <= 0.5
-            row[AGREEMENT] = agrees
+            agreed = None if value is None else agrees(value, item.label)
+            row[AGREEMENT] = agreed
             if value is not None:
                 reason = row["explanations"][item.criterion]
                 row["explanations"][AGREEMENT] = f"Judge {value:g}, label {item.label:g}. {reason}"
             if self._arm.judge.criteria[item.criterion].scale == "pass_fail":
                 mistake = "false_fails" if item.label else "false_passes"
-                row[mistake] = None if agrees is None else not agrees
+                row[mistake] = None if agreed is None else not agreed
         return row, None
 
 

@@ -22,7 +22,7 @@ from realgain.experiment.running.run_writer import RunWriter
 from realgain.experiment.running.session import Session
 from realgain.experiment.running.trials import AssistantTrials, Trials
 from realgain.experiment.running.waiting_room import WaitingRoom
-from realgain.experiment.workspace.project import ARMS, RUNS, Project, read_run_config
+from realgain.experiment.workspace.project import ARMS, RUNS, Project
 from realgain.models.forecast import Forecast
 
 logger = logging.getLogger(__name__)
@@ -111,7 +111,7 @@ class Runner:
         if first == 1:
             stop = await self._find_stop()
         else:
-            stop = read_run_config(self.runs / "candidate" / str(first - 1))["stop"]
+            stop = WaitingRoom(self.runs).config_before(first)["stop"]
         repeats = range(first, plan.repeats + 1)
         places = {(arm, k): self._places(arm, k, stop) for k in repeats for arm in ARMS}
         # After a stop, the candidate has no judged metric but the one that the looks read.

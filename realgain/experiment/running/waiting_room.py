@@ -7,6 +7,7 @@ before it starts the stage, so the later repeats cannot be written in their plac
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from realgain.experiment.workspace.project import ARMS, read_run_config
 from realgain.formats import CONFIG
@@ -25,11 +26,15 @@ class WaitingRoom:
     def clear(self) -> None:
         shutil.rmtree(self.runs / "waiting", ignore_errors=True)
 
+    def config_before(self, repeat: int) -> dict[str, Any]:
+        """The candidate's, in the repeat that was handed over before this one."""
+        return read_run_config(self.runs / "candidate" / str(repeat - 1))
+
     def has_next(self, repeat: int) -> bool:
         """Whether this repeat is here, whole, and from the same run as the one before it."""
         if repeat == 1 or not all((self.folder(arm, repeat) / CONFIG).exists() for arm in ARMS):
             return False
-        before = read_run_config(self.runs / "candidate" / str(repeat - 1))
+        before = self.config_before(repeat)
         waiting = read_run_config(self.folder("candidate", repeat))
         return all(waiting[key] == before[key] for key in _SHARED)
 

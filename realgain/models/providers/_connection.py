@@ -12,7 +12,7 @@ import orjson
 from realgain.errors import RealgainError
 from realgain.models.address import is_listening, is_private
 from realgain.models.endpoint import CallError, Reply, Request, TransientError
-from realgain.models.faults import complaint, quote, status_error
+from realgain.models.faults import complaint, connection_error, quote, status_error
 from realgain.models.model import Model
 
 Settings = TypeVar("Settings", bound=Model)
@@ -102,9 +102,7 @@ class ModelConnection(Generic[Settings]):
             await self.client.close()
 
     def broken(self, error: BaseException) -> TransientError:
-        """The error for a request that got no whole reply."""
-        reason = quote(str(error), self.key) or type(error).__name__
-        return TransientError(f"{self.settings.name}: the connection failed ({reason})")
+        return connection_error(self.settings.name, error, self.key)
 
     def refused(self, status: int, body: str, headers: Mapping[str, str]) -> Exception:
         """The error for a reply that is not a success."""
